@@ -1,0 +1,3 @@
+from pyvox.cli import main
+
+main()
