@@ -1,0 +1,1 @@
+"""Posed RGB-D frames: read from scans, or generated."""
