@@ -1,0 +1,3 @@
+from types import ModuleType
+
+instruction_sets: dict[str, ModuleType]
