@@ -60,7 +60,9 @@ class Cameras:
     def cat(cls, parts: Sequence["Cameras"]) -> "Cameras":
         """Join cameras along the view axis."""
         intrinsics = torch.cat([part.intrinsics for part in parts], -3)
-        return cls._trusted(intrinsics, torch.cat([part.cam_to_world for part in parts], -3), _one_size(parts))
+        return cls._trusted(
+            intrinsics, torch.cat([part.cam_to_world for part in parts], -3), _one_size(parts)
+        )
 
     @classmethod
     def stack(cls, scenes: Sequence["Cameras"]) -> "Cameras":
@@ -103,6 +105,14 @@ class Cameras:
 
     def to(self, target: torch.device | torch.dtype | str) -> "Cameras":
         return self._trusted(self.intrinsics.to(target), self.cam_to_world.to(target), self.size)
+
+    def expand(self, scenes: int) -> "Cameras":
+        """A batch in which every scene has these views."""
+        intrinsics, poses = (
+            self.intrinsics.expand(scenes, -1, -1, -1),
+            self.cam_to_world.expand(scenes, -1, -1, -1),
+        )
+        return self._trusted(intrinsics, poses, self.size)
 
     def resized(self, size: Sequence[int]) -> "Cameras":
         """The same field of view at another (height, width)."""

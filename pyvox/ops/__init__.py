@@ -1,0 +1,1 @@
+"""The public ops: argument checks, backend choice, autograd and work counts, each written once."""

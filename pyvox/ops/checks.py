@@ -1,0 +1,102 @@
+"""Argument checks. Every error names its argument."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from pyvox.cameras import Cameras
+
+MAX_PIXELS = 2**28  # Kernels index within an image in 32 bits.
+_SINGLE = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def check_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")
+
+
+def check_leading(name: str, value: Tensor, layout: str) -> tuple[int, ...]:
+    """Check an op's first argument against a layout such as "Z,Y,X"; return its batch shape, () or (B,)."""
+    check_tensor(name, value)
+    if value.dtype not in _SINGLE and value.dtype != torch.float64:
+        raise TypeError(f"{name} must be a floating-point tensor, got {value.dtype}")
+    batch_axes = value.ndim - layout.count(",") - 1
+    if batch_axes not in (0, 1):
+        raise ValueError(f"{name} must be [{layout}] or [B,{layout}], got {list(value.shape)}")
+    return (value.shape[0],) if batch_axes else ()
+
+
+def check_device(name: str, value: Tensor, like: Tensor) -> None:
+    if value.device != like.device:
+        raise ValueError(f"{name} is on {value.device}, but the other inputs are on {like.device}")
+
+
+def check_float(name: str, value: Tensor, like: Tensor) -> None:
+    """Half and single precision mix; float64 goes only with float64."""
+    check_tensor(name, value)
+    if value.dtype != like.dtype and not (value.dtype in _SINGLE and like.dtype in _SINGLE):
+        raise TypeError(f"{name} is {value.dtype}, but the other inputs are {like.dtype}")
+    check_device(name, value, like)
+
+
+def check_shape(name: str, value: Tensor, expected: Sequence[int]) -> None:
+    if value.shape != expected:
+        raise ValueError(f"{name} must be {list(expected)}, got {list(value.shape)}")
+
+
+def check_no_gradient(name: str, value: object, op: str) -> None:
+    if isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled():
+        raise ValueError(f"{name} requires a gradient, which {op} does not give; detach it")
+
+
+def sum_dtype(like: Tensor) -> torch.dtype:
+    """The dtype of geometry, sums and outputs."""
+    return torch.float64 if like.dtype == torch.float64 else torch.float32
+
+
+def widened(value: Tensor) -> Tensor:
+    return value.float() if value.dtype.itemsize == 2 else value
+
+
+def per_scene(name: str, value: Tensor, batch: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
+    """`value` as [*batch, *shape]; without the batch axis it is shared by all scenes."""
+    if batch and value.shape == shape:
+        return value.expand(*batch, *shape)
+    check_shape(name, value, (*batch, *shape))
+    return value
+
+
+def checked_points(points: Tensor, batch: tuple[int, ...], like: Tensor, op: str) -> Tensor:
+    check_float("points", points, like)
+    check_no_gradient("points", points, op)
+    if points.ndim < 2 or points.shape[-1] != 3:
+        raise ValueError(f"points must be [N,3], got {list(points.shape)}")
+    return widened(per_scene("points", points, batch, (points.shape[-2], 3)))
+
+
+def checked_cameras(cameras: Cameras, batch: tuple[int, ...], like: Tensor, op: str) -> Cameras:
+    """Cameras with the batch axis, if there is one, in the dtype of the op's geometry."""
+    if not isinstance(cameras, Cameras):
+        raise TypeError(f"cameras must be pyvox.Cameras, got {type(cameras).__name__}")
+    check_device("cameras", cameras.cam_to_world, like)
+    check_no_gradient("cameras.cam_to_world", cameras.cam_to_world, op)
+    check_no_gradient("cameras.intrinsics", cameras.intrinsics, op)
+    if cameras.size[0] * cameras.size[1] > MAX_PIXELS:
+        raise ValueError(f"cameras.size is {cameras.size}; the limit is {MAX_PIXELS:,} pixels")
+    scenes = cameras.shape[:-1]
+    if scenes and scenes != batch:
+        raise ValueError(f"cameras are a batch of {scenes[0]} scenes, but the other inputs are not")
+    if batch and not scenes:
+        cameras = cameras.expand(batch[0])
+    return cameras if cameras.dtype == sum_dtype(like) else cameras.to(sum_dtype(like))
+
+
+def check_images(name: str, images: Tensor, views: int, cameras: Cameras) -> None:
+    if views != cameras.shape[-1]:
+        raise ValueError(f"{name} has {views} views, but cameras has {cameras.shape[-1]}")
+    if images.shape[-2:] != cameras.size:
+        size = tuple(images.shape[-2:])
+        raise ValueError(
+            f"{name} has size {size}, but cameras.size is {cameras.size}; pass cameras.resized({size})"
+        )

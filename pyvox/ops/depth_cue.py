@@ -1,0 +1,125 @@
+"""`depth_cue`: what measured depth says about 3D points."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyvox.cameras import Cameras
+from pyvox.ops import backends, checks, library
+from pyvox.ops.calls import Views
+from pyvox.ops.work import record_work
+from pyvox.reference import projection as reference
+
+
+def depth_cue(
+    depth: Tensor,
+    cameras: Cameras,
+    points: Tensor,
+    sigma: float | Tensor,
+    *,
+    prior: Tensor | None = None,
+    prior_views: int | None = None,
+) -> Tensor:
+    """[N,3]: how likely each point is on the surface, how likely in free space, and the share of valid views.
+
+    With g = (measured depth - the point's distance) / sigma, the first two are the means of exp(-g²/2) and
+    sigmoid(g) over the views that measured the point's nearest pixel.
+
+    Args:
+        depth: [V,H,W] distance along the ray, or [B,V,H,W] for a batch of scenes; 0 is "none".
+        cameras: V cameras of size (H, W).
+        points: [N,3].
+        sigma: metres; a number, or a tensor [] or [B], which may require a gradient.
+        prior: an earlier result at the same points, which these views extend.
+        prior_views: how many views made `prior`. A result remembers this as `.views`, but a copy does not.
+    """
+    batch = checks.check_leading("depth", depth, "V,H,W")
+    checks.check_no_gradient("depth", depth, "depth_cue")
+    cameras = checks.checked_cameras(cameras, batch, depth, "depth_cue")
+    views = depth.shape[-3]
+    checks.check_images("depth", depth, views, cameras)
+    points = checks.checked_points(points, batch, depth, "depth_cue")
+    depth, sigma = checks.widened(depth), _checked_sigma(sigma, batch, points)
+
+    chosen = backends.choose("depth", depth)
+    if chosen != "reference":
+        with_slope = sigma.requires_grad and torch.is_grad_enabled()
+        cue = _depth_cue(depth, points, cameras.intrinsics, cameras.cam_to_world, sigma, with_slope, chosen)[
+            0
+        ]
+    else:
+        _admit(depth, points, sigma)
+        if batch:
+            cue = reference.depth_cue(depth, cameras, points, sigma)
+        else:
+            cue = reference.depth_cue(depth[None], cameras.expand(1), points[None], sigma[None])[0]
+
+    if prior is not None:
+        checks.check_float("prior", prior, cue)
+        checks.check_shape("prior", prior, cue.shape)
+        prior_views = getattr(prior, "views", None) if prior_views is None else prior_views
+        if prior_views is None:
+            raise ValueError("prior is a copy that has lost its view count; pass prior_views")
+        cue, views = _merged(prior, prior_views, cue, views), prior_views + views
+    cue.views = views  # type: ignore[attr-defined]
+    return cue
+
+
+def _merged(first: Tensor, first_views: int, second: Tensor, second_views: int) -> Tensor:
+    a, b = (first[..., 2:].detach() * first_views).round(), (second[..., 2:].detach() * second_views).round()
+    means = (a * first[..., :2] + b * second[..., :2]) / (a + b).clamp(min=1)
+    return torch.cat([means, (a + b) / max(first_views + second_views, 1)], -1)
+
+
+def _checked_sigma(sigma: float | Tensor, batch: tuple[int, ...], points: Tensor) -> Tensor:
+    if not isinstance(sigma, Tensor):
+        return points.new_full(batch, sigma)
+    checks.check_float("sigma", sigma, points)
+    return checks.widened(checks.per_scene("sigma", sigma[0] if sigma.shape == (1,) else sigma, batch, ()))
+
+
+def _admit(depth: Tensor, points: Tensor, sigma: Tensor) -> None:
+    """Count the work, and check sigma where that stalls neither a GPU nor a compiler."""
+    if sigma.is_cpu and not torch.compiler.is_compiling():
+        values = sigma.tolist() if sigma.ndim else [sigma.item()]
+        if not all(0 < value < math.inf for value in values):
+            raise ValueError(f"sigma must be finite and above 0, got {values}")
+    record_work("depth_cue", points.numel() // 3 * depth.shape[-3])
+
+
+def _allocate(depth: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    """The cue, and its derivative by sigma, which spares backward a second pass over the views."""
+    return points.new_empty(points.shape), points.new_empty(points.shape if rest[3] else 0)
+
+
+def _forward(*args: Any) -> tuple[Tensor, Tensor]:
+    depth, points, intrinsics, cam_to_world, sigma, with_slope, chosen = args
+    _admit(depth, points, sigma)
+    cue, slope = _allocate(*args)
+    views = Views.of(points, intrinsics, cam_to_world, *depth.shape[-2:])
+    launcher = backends.launchers(chosen, "depth_cue")
+    launcher.forward(depth.contiguous(), views, sigma.contiguous(), cue, slope if with_slope else None)
+    return cue, slope
+
+
+_depth_cue = library.define(
+    "depth_cue(Tensor depth, Tensor points, Tensor intrinsics, Tensor cam_to_world, Tensor sigma, "
+    "bool with_slope, str backend) -> (Tensor, Tensor)",
+    _forward,
+    _allocate,
+)
+
+
+def _save(ctx: Any, _: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(output[1])
+    ctx.mark_non_differentiable(output[1])
+
+
+def _gradients(ctx: Any, d_cue: Tensor | None, _: Tensor | None) -> list[Tensor | None]:
+    d_sigma = None if d_cue is None else (d_cue * ctx.saved_tensors[0]).sum((-2, -1))
+    return [None, None, None, None, d_sigma, None, None]
+
+
+library.differentiate(_depth_cue, _save, _gradients)
