@@ -29,7 +29,8 @@ class Arm:
         rows = torch.arange(len(batch))
         if self.replay:
             rows = torch.cat([rows[:dosed], rows])
-        return batch[rows], (torch.arange(len(rows)) < dosed) & self.identity
+        identity = (torch.arange(len(rows)) < dosed) & self.identity
+        return batch[rows], identity.to(batch.source.device)
 
 
 BASELINE = Arm("A")

@@ -1,7 +1,6 @@
 """Parallel text: reading it, splitting it and turning it into padded token tensors."""
 
 import functools
-import hashlib
 import random
 import re
 import unicodedata
@@ -100,6 +99,13 @@ class Split:
     def __getitem__(self, rows: Tensor | slice) -> "Split":
         return Split(self.source[rows], self.target[rows])
 
+    def to(self, device: torch.device) -> "Split":
+        return Split(self.source.to(device), self.target.to(device))
+
+    def view(self, identity: bool) -> Tensor:
+        """The model's `identity` argument that gives every row the same view."""
+        return self.source.new_full((len(self),), identity, dtype=torch.bool)
+
     @property
     def tokens(self) -> Tensor:
         """The number of scored tokens in each row."""
@@ -115,7 +121,6 @@ class Corpus:
     target_words: Vocabulary
     depth: int
     too_long: int  # Distinct pairs left out for their length.
-    digest: str  # Identifies the pairs that were kept.
 
 
 def build_corpus(pairs: Sequence[Pair], max_tokens: int, words: int, held_out: int) -> Corpus:
@@ -131,7 +136,6 @@ def build_corpus(pairs: Sequence[Pair], max_tokens: int, words: int, held_out: i
             f"the corpus has {len(sources)} distinct sources in pairs of at most {max_tokens} tokens "
             f"a side (max_tokens); the study needs {MIN_SOURCES}"
         )
-    digest = hashlib.sha256(repr(kept).encode()).hexdigest()
     shuffler = random.Random(0)
     shuffler.shuffle(sources)
     shuffler.shuffle(kept)
@@ -152,5 +156,5 @@ def build_corpus(pairs: Sequence[Pair], max_tokens: int, words: int, held_out: i
 
     too_long = len(distinct) - len(kept)
     return Corpus(
-        encode(train), encode(validation), encode(test), source_words, target_words, depth, too_long, digest
+        encode(train), encode(validation), encode(test), source_words, target_words, depth, too_long
     )

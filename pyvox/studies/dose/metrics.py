@@ -22,7 +22,8 @@ def jensen_shannon(log_p: Tensor, log_q: Tensor) -> Tensor:
 def shuffle_words(split: Split, seed: int) -> Split:
     """Permute the words of each source, leaving its padding at the end."""
     ranks = torch.rand(split.source.shape, generator=torch.Generator().manual_seed(seed))
-    return Split(split.source.gather(1, (ranks + (split.source == PAD)).argsort(1)), split.target)
+    order = (ranks.to(split.source.device) + (split.source == PAD)).argsort(1)
+    return Split(split.source.gather(1, order), split.target)
 
 
 def _chunks(split: Split) -> Iterator[Split]:
@@ -32,7 +33,7 @@ def _chunks(split: Split) -> Iterator[Split]:
 def _log_probabilities(
     model: TreeHeap, rows: Split, identity: bool = False, wiring: Wiring = "butterfly"
 ) -> Tensor:
-    return model(rows.source, rows.target, torch.full((len(rows),), identity), wiring).log_softmax(1)
+    return model(rows.source, rows.target, rows.view(identity), wiring).log_softmax(1)
 
 
 def _token_losses(log_probabilities: Tensor, rows: Split) -> Tensor:
@@ -46,8 +47,10 @@ def compare_views(model: TreeHeap, split: Split) -> dict[str, float]:
     for rows in _chunks(split):
         native, identity = (_log_probabilities(model, rows, view) for view in (False, True))
         figures = _token_losses(native, rows), _token_losses(identity, rows), jensen_shannon(native, identity)
-        totals += torch.stack(figures).sum(1)
-    return dict(zip(("nll", "identity_nll", "js"), (totals / split.tokens.sum()).tolist(), strict=True))
+        totals += torch.stack(figures).sum(1).cpu()
+    return dict(
+        zip(("nll", "identity_nll", "js"), (totals / split.tokens.sum().item()).tolist(), strict=True)
+    )
 
 
 @torch.no_grad()
@@ -56,7 +59,7 @@ def sentence_losses(model: TreeHeap, split: Split, wiring: Wiring = "butterfly")
     sums = []
     for rows in _chunks(split):
         losses = _token_losses(_log_probabilities(model, rows, wiring=wiring), rows)
-        sums.append(torch.zeros(len(rows)).index_add_(0, torch.repeat_interleave(rows.tokens), losses))
+        sums.append(losses.new_zeros(len(rows)).index_add_(0, torch.repeat_interleave(rows.tokens), losses))
     return torch.cat(sums)
 
 
@@ -72,9 +75,7 @@ def damages(model: TreeHeap, split: Split, seed: int) -> dict[str, Tensor]:
 
 def translate(model: TreeHeap, split: Split, identity: bool = False) -> Tensor:
     length = split.target.shape[1]
-    return torch.cat(
-        [model.translate(rows.source, torch.full((len(rows),), identity), length) for rows in _chunks(split)]
-    )
+    return torch.cat([model.translate(rows.source, rows.view(identity), length) for rows in _chunks(split)])
 
 
 def exact_share(model: TreeHeap, split: Split) -> float:
