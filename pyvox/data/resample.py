@@ -48,11 +48,6 @@ class Taps:
         offset = (b - a) * weights[1] + (c - a) * weights[2] + (d - a) * weights[3]
         return (a + offset * (high <= low * EDGE_RATIO)) * inside
 
-    def color(self, color: Array) -> Array:
-        """[...,h,w] to [...,H,W], bilinear; past the source's border its edge is repeated."""
-        values, weights, _ = self._gather(color)
-        return (values * weights).sum(-3)
-
     def _gather(self, image: Any) -> tuple[Any, Any, Any]:
         flat = image.reshape(*image.shape[:-2], image.shape[-2] * image.shape[-1])
         if isinstance(image, np.ndarray):
