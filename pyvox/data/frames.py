@@ -13,6 +13,7 @@ from pyvox.data.resample import resize_color, resize_depth
 from pyvox.errors import InputError
 
 OPENGL_TO_OPENCV = (1.0, -1.0, -1.0, 1.0)  # Scales the columns of a camera-to-world matrix.
+FARTHEST_SCENE = 300.0  # Metres. A median depth beyond this is taken for a wrong unit.
 
 
 class Skipped(NamedTuple):
@@ -188,7 +189,9 @@ class Frames:
 
 def _tensor(array: Tensor | np.ndarray) -> Tensor:
     # Torch takes neither negative strides, as in bgr[..., ::-1], nor read-only memory.
-    return array if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements="CW"))
+    return (
+        array if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    )
 
 
 def _as_color(value: Tensor | np.ndarray, cameras: Cameras) -> Tensor:
@@ -219,4 +222,9 @@ def _as_depth(value: Tensor | np.ndarray, cameras: Cameras) -> Tensor:
         raise InputError(
             f"depth must be floats in metres, got {depth.dtype}; for millimetres use depth / 1000"
         )
-    return depth.float().nan_to_num(0, 0, 0).clamp(min=0).contiguous()
+    depth = depth.float().nan_to_num(0, 0, 0).clamp(min=0).contiguous()
+    if 2 * (depth > FARTHEST_SCENE).sum() > (depth > 0).sum():
+        raise InputError(
+            f"depth must be in metres, but most of it is over {FARTHEST_SCENE:g}; is it in millimetres?"
+        )
+    return depth

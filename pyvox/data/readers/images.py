@@ -2,19 +2,28 @@
 
 import io
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from pyvox.data.readers.limits import MAX_PIXELS, check_pixels
 from pyvox.data.resample import Size
 from pyvox.errors import InputError
 
-_FORMATS = ("PNG", "JPEG", "PPM", "BMP", "TIFF", "WEBP")
+# Importing the two usual plugins spares Pillow from loading all of them to find one.
+_FORMATS = (
+    PngImagePlugin.PngImageFile.format,
+    JpegImagePlugin.JpegImageFile.format,
+    "PPM",
+    "BMP",
+    "TIFF",
+    "WEBP",
+)
 _ENDINGS = {".png": b"IEND\xaeB`\x82", ".jpg": b"\xff\xd9", ".jpeg": b"\xff\xd9"}
 
 
@@ -36,7 +45,7 @@ def _decoding(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Any]:
+def _open(path: Path, whole: bool = True) -> Iterator[Any]:
     """A Pillow image or an array whose pixels have not been read yet."""
     with _decoding(path):
         if path.suffix.lower() == ".npy":
@@ -49,7 +58,28 @@ def _open(path: Path) -> Iterator[Any]:
         else:
             with Image.open(path, formats=_FORMATS) as image:
                 check_pixels(path, image.height, image.width)
-                yield image
+                yield _in_one_block(path) if whole and image.format == "PNG" else image
+
+
+def _in_one_block(path: Path) -> Image.Image:
+    """A PNG with its data chunks joined, so that Pillow decodes it in one call.
+
+    Most writers cut the data every 8 KiB, and threads would queue for the GIL at each cut.
+    """
+    content = memoryview(path.read_bytes())
+    position, before, blocks = 8, 0, []
+    while position + 8 <= len(content):
+        length, kind = struct.unpack_from(">I4s", content, position)
+        if kind == b"IDAT":
+            before = before or position
+            blocks.append(content[position + 8 : position + 8 + length])
+        elif blocks:
+            break
+        position += length + 12
+    header = struct.pack(">I4s", sum(map(len, blocks)), b"IDAT")
+    image = PngImagePlugin.PngImageFile(io.BytesIO(b"".join([content[:before], header, *blocks, bytes(4)])))
+    image.decodermaxblock = len(content)
+    return image
 
 
 def _checked(array: Any, path: Path) -> Any:
@@ -65,7 +95,7 @@ def read_array(path: Path) -> np.ndarray:
 
 
 def read_size(path: Path) -> Size:
-    with _open(path) as image:
+    with _open(path, whole=False) as image:
         return _size(image)
 
 
@@ -127,6 +157,6 @@ def _tone_mapped(linear: np.ndarray, path: Path) -> np.ndarray:
     if linear.shape[2:] != (3,):
         raise InputError(f"{path} does not have three colour channels")
     linear = np.nan_to_num(linear, nan=0, posinf=65504, neginf=0).clip(min=0)
-    bright = float(np.percentile(linear @ np.float32([0.3, 0.59, 0.11]), 90))
+    bright = float(np.percentile(linear @ np.array([0.3, 0.59, 0.11], np.float32), 90))
     exposure = 0.8**2.2 / bright if bright > 1e-4 else 0.0
     return ((linear * exposure).clip(max=1) ** (1 / 2.2) * 255).round().astype(np.uint8)

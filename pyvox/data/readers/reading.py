@@ -131,7 +131,7 @@ def _usable(root: Path, scan: Scan) -> tuple[list[Shot], list[Skipped]]:
 def _stored_size(source: Path | VideoFrame | None) -> Size | None:
     if isinstance(source, VideoFrame):
         return video.read_size(source.path)
-    return source and images.read_size(source)
+    return images.read_size(source) if source else None
 
 
 def _given_lens(intrinsics: ArrayLike | str | os.PathLike[str] | None) -> Lens | None:

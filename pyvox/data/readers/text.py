@@ -14,7 +14,7 @@ from pyvox.data.readers.limits import MAX_TEXT_BYTES
 from pyvox.errors import InputError
 
 SEPARATORS = " \t,;"
-_TO_SPACES = str.maketrans(",;", "  ")
+_TO_SPACES = str.maketrans(',;"', "   ")
 _COMMENT = re.compile(r"(?:^|[\s,;])#.*")
 _WINDOWS_NAN = re.compile(r"[-+]?(?:1\.#(?:INF|IND|QNAN)\d*|nan\(ind\))")
 
@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
 def lines(path: Path) -> Iterator[tuple[str, str]]:
     """("file, line n", content) of each line that is neither blank nor a comment."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        content = (_COMMENT.sub("", line) if "#" in line else line).strip().strip(SEPARATORS)
+        content = (_COMMENT.sub("", line) if "#" in line else line).rstrip().rstrip(SEPARATORS)
         if content:
             yield f"{path}, line {number}", content
 

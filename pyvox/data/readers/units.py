@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 from pyvox.cameras import Cameras
+from pyvox.data.frames import FARTHEST_SCENE
 from pyvox.data.readers.decode import NEAREST_SURFACE, Decoder, wrong_unit
 from pyvox.data.readers.scan import Shot
 from pyvox.errors import InputError
 
-FARTHEST_SCENE = 300.0  # Metres, for the median depth.
 KNOWN_SCALES = (1.0, 100.0, 256.0, 1000.0, 4000.0, 5000.0, 6553.5, 10000.0)
 _PROBE_SIZE = (36, 48)
 
@@ -27,16 +27,19 @@ def check_units(decoder: Decoder, shots: list[Shot], cameras: Cameras, trust_sca
     typical = float(depth[depth > 0].median())
     if not NEAREST_SURFACE <= typical <= FARTHEST_SCENE:
         raise wrong_unit(path, typical, scale)
-    moved = [[probed.index(position) for position in pair] for pair in pairs if pair[0] != pair[1]]
+    # Over a shorter step, errors in the poses outweigh the parallax.
+    placed = [[probed.index(position) for position in pair] for pair in pairs]
+    moved = [pair for pair in placed if torch.dist(*cameras.centers[pair]) > 0.08]
     if trust_scale or not moved:
         return
 
     # Depth that is k times too large disagrees across views exactly as if the cameras had moved 1/k as far.
     strides = torch.tensor([1.0, 0.0, *(known / scale for known in KNOWN_SCALES)])
     errors = torch.stack([_disagreement(depth[pair], cameras[pair], strides) for pair in moved])
-    stated, unmoved, *others = errors.nanmedian(0).values.nan_to_num(1.0).tolist()
+    stated, unmoved, *others = errors.nan_to_num(1.0).quantile(0.5, 0).tolist()
     best = int(np.argmin(others))
-    if others[best] < 0.015 and stated > 0.02 and 4 * others[best] < min(stated, unmoved):
+    # Any huge scale fits a scene that shows no parallax, so the best must also beat not moving at all.
+    if others[best] < 0.015 < stated and 2.5 * others[best] < min(stated, unmoved):
         raise InputError(
             f"{path}: depth is in the wrong unit, or the poses are not in metres. Neighbouring frames agree "
             f"to {others[best]:.1%} at {KNOWN_SCALES[best]:g} units per metre, but not at this layout's "
@@ -49,7 +52,7 @@ def _pairs(cameras: Cameras) -> list[tuple[int, int]]:
     pairs = []
     for first in sorted({len(cameras) * third // 3 for third in range(3)}):
         poses = cameras.cam_to_world[first:]
-        moved = (poses[:, :3, 3] - poses[0, :3, 3]).norm(dim=1) > 0.15
+        moved = (poses[:, :3, 3] - poses[0, :3, 3]).norm(dim=1) > 0.25
         turned = (poses[:, :3, 2] * poses[0, :3, 2]).sum(1) < 0.96
         far = (moved | turned).nonzero()
         pairs.append((first, first + (int(far[0]) if len(far) else len(poses) - 1)))
@@ -59,13 +62,13 @@ def _pairs(cameras: Cameras) -> list[tuple[int, int]]:
 def _disagreement(depth: Tensor, cameras: Cameras, strides: Tensor) -> Tensor:
     """For each multiple of the step between two frames, their median relative depth error, or NaN."""
     points = cameras[0].unproject(depth[:1])[depth[:1] > 0]
+    if not len(points):
+        return torch.full_like(strides, torch.nan)
     poses = cameras.cam_to_world[1].repeat(len(strides), 1, 1)
     poses[:, :3, 3] = torch.lerp(cameras.centers[0], cameras.centers[1], strides[:, None])
     seen = Cameras(cameras.intrinsics[1], poses, cameras.size).project(points)
     x, y = (seen.pixels * seen.valid[..., None]).nan_to_num().round().long().unbind(-1)
     measured = depth[1, y, x]
     shared = seen.valid & (measured > 0)
-    if not len(points):
-        return torch.full_like(strides, torch.nan)
     errors = torch.where(shared, (seen.depth / measured - 1).abs(), torch.nan).nanmedian(1).values
     return torch.where(shared.sum(1) >= 150, errors, torch.nan)

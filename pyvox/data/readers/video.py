@@ -78,13 +78,12 @@ class Player:
         self._container, self._stream, self._scaler = container, stream, VideoReformatter()
         self._frames: Iterator[Any] = iter(())
         self._current: Any = None
+        # In ticks. Decoding these few frames costs less than refilling the decoder after a seek.
+        self._near = int(4 / ((stream.average_rate or 30) * stream.time_base))
 
     def read(self, wanted: VideoFrame, size: Size) -> np.ndarray:
         """[H,W,3] uint8."""
-        if (
-            self._current is None
-            or not wanted.keyframe <= self._current.pts + self._step <= wanted.time + self._step
-        ):
+        if self._current is None or not wanted.keyframe - self._near <= self._current.pts <= wanted.time:
             self._container.seek(wanted.keyframe, stream=self._stream)
             self._frames, self._current = self._container.decode(self._stream), None
         while self._current is None or self._current.pts != wanted.time:
@@ -93,11 +92,6 @@ class Player:
                 raise InputError(f"{wanted.path} is truncated or damaged: a frame cannot be decoded")
         scaled = self._scaler.reformat(self._current, size[1], size[0], "rgb24", interpolation="AREA")
         return scaled.to_ndarray()
-
-    @property
-    def _step(self) -> int:
-        """A few frames, in ticks: decoding these costs less than refilling the decoder after a seek."""
-        return int(4 / ((self._stream.average_rate or 30) * self._stream.time_base))
 
 
 @contextmanager

@@ -16,5 +16,5 @@ def scan(folder: Folder) -> Scan:
         raise no_poses(folder.path, "poses.txt is missing or empty")
     colors, depths = (folder / "images").numbered(NUMBER + COLOR), (folder / "depth").numbered(NUMBER + DEPTH)
     by_frame = poses.assign(rows.reshape(-1, 4, 4), [*colors, *depths], trajectory)
-    lens = calibration and Lens.from_file(calibration)
+    lens = Lens.from_file(calibration) if calibration else None
     return Scan(numbered_shots(by_frame, colors, depths, lens), why_no_lens="K.txt is missing")

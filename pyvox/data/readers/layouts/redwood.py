@@ -25,16 +25,23 @@ def scan(folder: Folder) -> Scan:
     colors = (folder / color_folder).numbered(NUMBER + COLOR)
     depths = (folder / "depth").numbered(NUMBER + DEPTH)
     by_frame = poses.assign(matrices, [*colors, *depths], trajectory, labels)
-    lenses = {
-        Lens.from_file(path): path.name
-        for path in folder.matching(r".*\.json")
-        if re.search("intrinsic_matrix", content := text.read_text(path)) and "extrinsic" not in content
-    }
+    try:
+        return Scan(numbered_shots(by_frame, colors, depths, _lens(folder)))
+    except InputError as error:  # The caller may give intrinsics instead.
+        return Scan(numbered_shots(by_frame, colors, depths, None), why_no_lens=str(error))
+
+
+def _lens(folder: Folder) -> Lens:
+    """The default serves only if no file so much as looks like intrinsics."""
+    named = folder.matching(r".*intrinsic.*\.(?:json|txt)|camera.*\.json|k\.txt")
+    lenses = {}
+    for path in folder.matching(r".*\.(?:json|txt)"):
+        content = text.read_text(path) if path.suffix.lower() == ".json" else ""
+        if (path in named or "intrinsic_matrix" in content) and '"extrinsic"' not in content:
+            lenses[Lens.from_file(path)] = path.name
     if len(lenses) > 1:
-        reason = f"{' and '.join(lenses.values())} hold different intrinsics"
-        return Scan(numbered_shots(by_frame, colors, depths, None), why_no_lens=reason)
-    lens = next(iter(lenses), Lens.pinhole(525, 525, 319.5, 239.5, "Redwood's default", VGA))
-    return Scan(numbered_shots(by_frame, colors, depths, lens))
+        raise InputError(f"{' and '.join(lenses.values())} hold different intrinsics")
+    return next(iter(lenses), Lens.pinhole(525, 525, 319.5, 239.5, "Redwood's default", VGA))
 
 
 def _trajectory(folder: Folder) -> Path:

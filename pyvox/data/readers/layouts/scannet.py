@@ -29,4 +29,4 @@ def scan(folder: Folder) -> Scan:
 
 def _lens(folder: Folder, kind: str) -> Lens | None:
     path = folder.file(f"intrinsic/intrinsic_{kind}.txt") or folder.file(f"intrinsics_{kind}.txt")
-    return path and Lens.from_file(path)
+    return Lens.from_file(path) if path else None

@@ -1,5 +1,6 @@
 """The Stray Scanner app: rgb.mp4, depth/, confidence/ and odometry.csv, whose poses have OpenCV axes."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class LookupTable:
             raise InputError(f"{self.path} is not a lens distortion table")
         fx, _, cx, _, fy, cy = self.intrinsics[:6]
         across, down = x * fx + cx - self.centre[0], y * fy + cy - self.centre[1]
-        farthest = np.hypot(
+        farthest = math.hypot(
             *(max(at, side - at) for at, side in zip(self.centre, self.size[::-1], strict=True))
         )
         gain = np.interp(np.hypot(across, down), np.linspace(0, farthest, len(table)), table)
@@ -55,7 +56,7 @@ def scan(folder: Folder) -> Scan:
     tables = (folder / "distortion").numbered(NUMBER + r"\.bin")
     colors, size = video.index(movie, max([*rows, *depths]) + 1), video.read_size(movie)
 
-    last_lens = calibration and Lens.from_file(calibration)
+    last_lens = Lens.from_file(calibration) if calibration else None
     shots = numbered_shots(dict(zip(rows, matrices, strict=True)), colors, depths, None)
     for position, shot in enumerate(shots):
         number = int(shot.name)
@@ -64,7 +65,8 @@ def scan(folder: Folder) -> Scan:
         elif number in rows and not poses.fault(shot.pose):
             lens = _lens(*rows[number], last_lens, tables.get(number), size)
             shots[position] = replace(shot, lens=lens, confidence=confidences.get(number))
-    return Scan(shots, has_depth=bool(depths), why_no_lens="camera_matrix.csv is missing")
+    missing = "camera_matrix.csv is missing"
+    return Scan(shots, has_depth=bool(depths), why_no_lens=missing, usual_sizes=((1440, 1920),))
 
 
 def _rows(path: Path) -> dict[int, tuple[str, dict[str, str]]]:

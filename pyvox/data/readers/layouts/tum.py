@@ -58,7 +58,7 @@ def _listed(path: Path) -> tuple[np.ndarray, list[str]]:
     """Times, in order, and their files."""
     files = {}
     for where, content in text.lines(path):
-        time, *name = re.split(f"[{text.SEPARATORS}]+", content, maxsplit=1)
+        time, *name = re.split(f"[{text.SEPARATORS}]+", content.lstrip(text.SEPARATORS), maxsplit=1)
         if not name:
             raise InputError(f"{where}: expected a time and a file name")
         if re.match(rf"\d+[{text.SEPARATORS}]", name[0]):
