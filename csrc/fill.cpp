@@ -1,4 +1,7 @@
-#include "fill_solver.h"
+#include <optional>
+
+#include "fill_direct.h"
+#include "fill_iterative.h"
 #include "runtime.h"
 
 namespace pyvox::PYVOX_ISA {
@@ -8,13 +11,17 @@ namespace pyvox::PYVOX_ISA {
 namespace {
 
 using harmonic::Doubles;
-using harmonic::HarmonicSolver;
+using harmonic::IterativeSolver;
 using harmonic::kDoubleLanes;
 
 constexpr double kLargest = std::numeric_limits<double>::max();
 // The last step, relative to the values; the error left is about a tenth of it.
 template <class T>
 constexpr double kTolerance = sizeof(T) == 8 ? 1e-11 : 4e-6;
+
+// What the iteration costs for each pixel, in DirectSolver's units.
+template <class T>
+constexpr double kIterationCost = sizeof(T) == 8 ? 30 : 18;
 
 // Fills one image at a time, of one size.
 class Filler {
@@ -23,7 +30,7 @@ class Filler {
         : height_(height),
           width_(width),
           pixels_(height * width),
-          solver_(height, width),
+          direct_(height, width),
           holes_(round_up(pixels_, kDoubleLanes), 1),
           field_(holes_.size()),
           secants_(pixels_) {}
@@ -32,19 +39,27 @@ class Filler {
 
     template <class T>
     int fill_depth(const T* depth, const double* intrinsics, T* filled) {
-        find_secants(intrinsics);
+        if (!std::equal(intrinsics, intrinsics + 9, intrinsics_)) find_secants(intrinsics);
         const int64_t pixels = pixels_;
         const double* secants = secants_.data();
         double* field = field_.data();
         float* holes = holes_.data();
+        for (int64_t i = 0; i < pixels; ++i) holes[i] = !(is_finite(depth[i]) & (depth[i] > T(1e-300)));
+        for (const int64_t pixel : sideways_) holes[pixel] = 1;
+        const Method method = prepare(kIterationCost<T>);
+        if (method == Method::kNothing) return std::fill_n(filled, pixels, T(0)), 0;
+        if (method == Method::kDirect) {
+            std::copy_n(depth, pixels, filled);
+            direct_.solve([&](int32_t i) { return secants[i] / depth[i]; },
+                          [&](int32_t i, double inverse) { filled[i] = T(secants[i] / inverse); });
+            return 0;
+        }
         PYVOX_INDEPENDENT
         for (int64_t i = 0; i < pixels; ++i) {
-            const double inverse = secants[i] / depth[i];
-            field[i] = (inverse > 0) & (inverse <= kLargest) ? inverse : 0;
+            const T measured = depth[i];
+            field[i] = (1 - holes[i]) * secants[i] / (holes[i] > 0 ? T(1) : measured);
         }
-        for (int64_t i = 0; i < pixels; ++i) holes[i] = field[i] > 0 ? 0 : 1;
-        if (!prepare()) return std::fill_n(filled, pixels, T(0)), 0;
-        const int steps = solve(kTolerance<T>, true);
+        const int steps = iterate(kTolerance<T>, true);
         PYVOX_INDEPENDENT
         for (int64_t i = 0; i < pixels; ++i) {
             const T guess = T(secants[i] / field[i]), measured = depth[i];
@@ -60,16 +75,22 @@ class Filler {
         float* holes = holes_.data();
         for (int64_t i = 0; i < pixels; ++i) holes[i] = known[i] == 0;
         for (const T* channel = values; channel < values + channels * pixels; channel += pixels)
-            for (int64_t i = 0; i < pixels; ++i)
-                holes[i] = std::abs(channel[i]) <= std::numeric_limits<T>::max() ? holes[i] : 1;
-        if (!prepare()) return std::fill_n(filled, channels * pixels, T(0)), 0;
+            for (int64_t i = 0; i < pixels; ++i) holes[i] = is_finite(channel[i]) ? holes[i] : 1;
+        const Method method = prepare(kIterationCost<T> * (channels + 1) / 2);
+        if (method == Method::kNothing) return std::fill_n(filled, channels * pixels, T(0)), 0;
         int steps = 0;
         for (int64_t channel = 0; channel < channels; ++channel, values += pixels, filled += pixels) {
+            if (method == Method::kDirect) {
+                std::copy_n(values, pixels, filled);
+                direct_.solve([&](int32_t i) { return values[i]; },
+                              [&](int32_t i, double value) { filled[i] = T(value); });
+                continue;
+            }
             for (int64_t i = 0; i < pixels; ++i) {
                 const T value = values[i];
                 field[i] = holes[i] > 0 ? T(0) : value;
             }
-            steps = std::max(steps, solve(kTolerance<T>, false));
+            steps = std::max(steps, iterate(kTolerance<T>, false));
             for (int64_t i = 0; i < pixels; ++i) {
                 const T guess = T(field[i]), value = values[i];
                 filled[i] = holes[i] > 0 ? guess : value;
@@ -79,6 +100,13 @@ class Filler {
     }
 
   private:
+    enum class Method { kNothing, kDirect, kIteration };
+
+    template <class T>
+    static bool is_finite(T value) {
+        return std::abs(value) <= std::numeric_limits<T>::max();
+    }
+
     // Ray depth over planar depth. The adjugate stands in for the inverse, whose scale does not matter.
     void find_secants(const double* k) {
         double m[3][3];
@@ -95,20 +123,29 @@ class Filler {
             for (int32_t x = 0; x < width; ++x) {
                 const double dx = m[0][0] * x + x0, dy = m[1][0] * x + y0, dz = m[2][0] * x + z0;
                 const double secant = std::sqrt(1 + (dx * dx + dy * dy) / (dz * dz));
-                row[x] = secant <= kLargest ? secant : 0;  // A ray at right angles has no planar depth.
+                row[x] = secant <= kLargest ? secant : 0;
             }
         }
+        sideways_.clear();
+        for (int64_t i = 0; i < pixels_; ++i)
+            if (secants_[i] == 0) sideways_.push_back(i);
+        std::copy_n(k, 9, intrinsics_);
     }
 
-    // False if nothing is measured.
-    bool prepare() {
-        if (std::find(holes_.begin(), holes_.end(), 0.0f) == holes_.end()) return false;
-        solver_.prepare(holes_.data());
-        return true;
+    // The choice depends on the holes alone, so an image always gives the same bits.
+    Method prepare(double iteration_cost) {
+        const float* holes = holes_.data();
+        int32_t count = 0;
+        for (int64_t i = 0; i < pixels_; ++i) count += holes[i] > 0;
+        if (count == pixels_) return Method::kNothing;
+        if (direct_.prepare(holes, count, iteration_cost * pixels_)) return Method::kDirect;
+        if (!iterative_) iterative_.emplace(height_, width_);
+        iterative_->prepare(holes);
+        return Method::kIteration;
     }
 
     // Fills field_, which is zero in the holes. The tolerance is relative to each pixel, or to the range.
-    int solve(double tolerance, bool per_pixel) {
+    int iterate(double tolerance, bool per_pixel) {
         const int64_t pixels = pixels_;
         double* field = field_.data();
         const float* holes = holes_.data();
@@ -127,7 +164,7 @@ class Filler {
         if (!(scale > 0 && scale <= kLargest)) return std::fill_n(field, pixels, low), 0;
         for (int64_t i = 0; i < pixels; ++i) field[i] = (1 - holes[i]) * (field[i] / 2 - low / 2) * scale;
         if (per_pixel) tolerance *= std::clamp(low / 2 * scale, 1e-6, 1.0);
-        const int steps = solver_.solve(field, tolerance);
+        const int steps = iterative_->solve(field, tolerance);
         // The solution lies between the extremes, so a depth stays positive whatever the rounding.
         for (int64_t i = 0; i < pixels; ++i)
             field[i] = 2 * (low / 2 + half_range * clamp(field[i], 0.0, 1.0));
@@ -135,12 +172,15 @@ class Filler {
     }
 
     int64_t height_, width_, pixels_;
-    HarmonicSolver solver_;
+    harmonic::DirectSolver direct_;
+    std::optional<IterativeSolver> iterative_;
     std::vector<float> holes_;
     std::vector<double> field_, secants_;
+    std::vector<int64_t> sideways_;  // Rays at right angles to the axis, which have no planar depth.
+    double intrinsics_[9] = {std::numeric_limits<double>::quiet_NaN()};  // Those of secants_.
 };
 
-// Up to this size, fresh memory would cost as much as the solve, so each thread keeps its own (5 MB at most).
+// Up to this size, fresh memory would cost as much as the solve, so each thread keeps its own (a few MB).
 constexpr int64_t kKeptPixels = 1 << 16;
 
 }  // namespace
@@ -167,7 +207,7 @@ int64_t fill(const void* values, const uint8_t* known, const double* intrinsics,
     };
     is_double ? run(static_cast<double*>(filled)) : run(static_cast<float*>(filled));
     const int most = *std::max_element(steps.begin(), steps.end());
-    return most < HarmonicSolver::kMostSteps ? most : -1;
+    return most < IterativeSolver::kMostSteps ? most : -1;
 }
 
 }  // namespace pyvox::PYVOX_ISA

@@ -22,11 +22,11 @@ PYVOX_INLINE Doubles widen(Floats value) {
 #endif
 }
 
-class HarmonicSolver {
+class IterativeSolver {
   public:
     static constexpr int kMostSteps = 200;  // Hole patterns need about 15.
 
-    HarmonicSolver(int64_t height, int64_t width) : grid_(height, width) {
+    IterativeSolver(int64_t height, int64_t width) : grid_(height, width) {
         std::vector<float> row(width, 1);
         Planes<float> inside = grid_.planes<float>(4);
         grid_.split(row.data(), 0, inside[0]);
