@@ -1,0 +1,67 @@
+"""Summaries and verdicts from the per-seed measurements. The seed is the unit."""
+
+from typing import Any
+
+import numpy as np
+
+from pyvox.evaluate.statistics import Gain, Verdict, bootstrap, paired_gain
+from pyvox.studies.world_model.protocol import ABLATIONS, BASELINES, CONSTANT, LIFTED, NETWORKS, TRUE, Config
+
+# A network counts as trained if its one-step error is at most this share of constant velocity's.
+TRAINED_ERROR_SHARE = 0.1
+_WEAKEST_FIRST = (Verdict.HARMFUL, Verdict.NOT_ESTABLISHED, Verdict.PARTIAL, Verdict.SUPPORTED)
+
+
+def analyse(config: Config, trials: list[dict[str, Any]]) -> dict[str, Any]:
+    """The claim is that the lifted model beats every baseline in prediction and in planning.
+
+    So the verdict is the weakest of those six, and cannot be SUPPORTED with an undertrained network.
+    """
+    names = list(trials[0]["scores"])
+    errors = {name: np.stack([trial["scores"][name]["mse"] for trial in trials]) for name in names}
+    returns = {name: np.array([trial["scores"][name]["return"] for trial in trials]) for name in names}
+
+    def gains_over(name: str) -> dict[str, Gain]:
+        # Errors span orders of magnitude, so a prediction gain is a difference of logarithms.
+        logarithms = (np.log10(errors[method][:, -1]) for method in (name, LIFTED))
+        planning = paired_gain(returns[name], returns[LIFTED], higher_is_better=True)
+        return {"prediction": paired_gain(*logarithms), "planning": planning}
+
+    gains = {name: gains_over(name) for name in (*BASELINES, *ABLATIONS)}
+    error_share = {name: float((errors[name][:, 0] / errors[CONSTANT][:, 0]).max()) for name in NETWORKS}
+    trained = max(error_share.values()) <= TRAINED_ERROR_SHARE
+    verdicts = {
+        name: {task: gain.verdict(trained or name not in NETWORKS) for task, gain in tasks.items()}
+        for name, tasks in gains.items()
+    }
+    claimed = (verdict for name in BASELINES for verdict in verdicts[name].values())
+    return {
+        "verdict": min(claimed, key=_WEAKEST_FIRST.index),
+        "verdicts": verdicts,
+        "gains": gains,
+        "networks_trained": trained,
+        "one_step_error_share": error_share,
+        "mse": {
+            name: {steps: bootstrap(errors[name][:, steps - 1]) for steps in sorted(config.horizons)}
+            for name in names
+            if name != TRUE
+        },
+        "return": {name: bootstrap(returns[name]) for name in names},
+        "gap_to_ceiling": {name: bootstrap(returns[TRUE] - returns[name]) for name in names if name != TRUE},
+        "plan_milliseconds": {
+            name: np.median([trial["plan_milliseconds"][name] for trial in trials])
+            for name in trials[0]["plan_milliseconds"]
+        },
+        "bound": _summarise_bounds([trial["bound"] for trial in trials]),
+        "per_seed": {seed: trial["scores"] for seed, trial in zip(config.seeds, trials, strict=True)},
+    }
+
+
+def _summarise_bounds(checks: list[dict[str, Any]]) -> dict[str, Any]:
+    figures = ("fitted_radius", "radius", "operator_norm")
+    return {
+        **{name: bootstrap([check[name] for check in checks]) for name in figures},
+        "share_broken": {
+            name: bootstrap([check["share_broken"][name] for check in checks]) for name in ("radius", "norm")
+        },
+    }
