@@ -48,7 +48,10 @@ class Lens:
 
     @classmethod
     def of(cls, matrix: np.ndarray, origin: object, size: Size | None = None) -> "Lens":
-        if not np.isfinite(matrix).all() or not (matrix[0, 0] and matrix[1, 1] and np.linalg.det(matrix)):
+        # Bounds wide enough for any lens, and narrow enough for float32.
+        if not (
+            np.abs(matrix).max() < 1e9 and min(*np.abs(matrix.diagonal()), abs(np.linalg.det(matrix))) > 1e-6
+        ):
             raise InputError(f"{origin}: the intrinsics are not finite and invertible")
         if np.abs(matrix[2, :2]).max() > 0.5 * abs(matrix[2, 2]):
             raise InputError(f"{origin}: the intrinsics should end in the row 0 0 1; are they transposed?")
