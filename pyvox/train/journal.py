@@ -55,6 +55,8 @@ class Journal:
                 )
             return History()
         _, tensors, saved = load_checkpoint(self._checkpoint, "training")
+        if saved["step"] == 0 and not self._log.seek(0, 2):
+            return History()  # It failed before doing anything, so corrected settings may take its place.
         changed = _differences(saved["identity"], self._identity)
         if changed:
             raise InputError(

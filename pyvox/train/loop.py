@@ -76,6 +76,7 @@ def fit(
     folder: str | os.PathLike[str] | None = None,
     checkpoint_every: int = 100,
     identity: Mapping[str, Any] | None = None,
+    on_start: Callable[[], None] | None = None,
     evaluate: Evaluation | None = None,
     evaluate_at: Collection[int] = (),
     data_parallel: bool = False,
@@ -90,6 +91,7 @@ def fit(
             then neither resuming nor the number of ranks changes the run.
         folder: for log.jsonl and checkpoint.safetensors. A run found there is resumed. None writes nothing.
         identity: whatever else defines the run, as JSON. Another identity or config cannot resume it.
+        on_start: called by the first rank once the folder is known to be this run's, to add files to it.
         evaluate: called as evaluate(step), in eval mode without gradients, after each step in `evaluate_at`
             and after the last. Returns a score or named figures. If there is a "score", the model ends with
             the weights of the lowest one.
@@ -118,6 +120,8 @@ def fit(
             torch.distributed.barrier()  # Every rank has read the journal before the first writes to it.
         if journal and history.step == 0:
             journal.save(model, optimizer, history)
+        if on_start and rank == 0:
+            on_start()
         show = stack.enter_context(_progress(label if rank == 0 else None, config.steps))
         unread: list[Tensor] = []
         model.train()

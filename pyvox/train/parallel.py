@@ -14,6 +14,8 @@ def ranks(device: torch.device, enabled: bool = True) -> Iterator[tuple[int, int
     """Yield (rank, world size), joining torchrun's process group if nobody has yet; (0, 1) without one."""
     joins = enabled and int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if joins:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield (dist.get_rank(), dist.get_world_size()) if enabled and dist.is_initialized() else (0, 1)

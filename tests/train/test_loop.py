@@ -111,6 +111,12 @@ def test_another_run_is_never_overwritten(tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
 
 
+def test_a_run_that_failed_at_once_does_not_block_its_folder(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        train(tmp_path, before_step=lambda step: 1 / step)
+    assert train(tmp_path, replace(CONFIG, steps=7))[1].step == 7
+
+
 def test_a_folder_in_use_is_refused(tmp_path):
     with pytest.raises(InputError, match="another process"):
         train(tmp_path, before_step=lambda step: train(tmp_path))

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def train(
+    out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
+    config: Annotated[Path | None, typer.Option(help="A TOML file of changes to the defaults.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A folder of scans, in place of generated rooms.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="A saved model to fine-tune.")] = None,
+    device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; a GPU if there is one.")] = None,
+) -> None:
+    """Train a model, and write model.safetensors. Under torchrun, train data-parallel."""
+    from pyvox.config import read_config
+    from pyvox.studies.ranks import choose_device
+    from pyvox.train import run
+
+    settings = run.TrainConfig() if config is None else read_config(config, run.TrainConfig)
+    history = run.train(settings, out, scans=data, weights=weights, device=choose_device(device))
+    if run.is_first_rank():
+        for row in history.evaluations:
+            figures = ", ".join(f"{name} {row[name]:.4f}" for name in row if name not in ("step", "score"))
+            kept = " (kept)" if row["step"] == history.best_step else ""
+            typer.echo(f"step {row['step']}: validation {figures}{kept}")
+        typer.echo(f"Model: {out / run.MODEL_FILE}")
