@@ -68,6 +68,15 @@ void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t by
 #endif
 }
 
+void clear(float* array, int64_t count, int threads) {
+    if (!array) return;
+    prefer_huge_pages(array, count * sizeof(float));
+    const int64_t grain = std::clamp<int64_t>(count / threads, 1 << 16, 1 << 21);
+    parallel_ranges(count, grain, threads, [&](int64_t begin, int64_t end) {
+        std::fill(array + begin, array + end, 0.0f);
+    });
+}
+
 void* allocate(size_t bytes) {
     void* memory = nullptr;
     if (posix_memalign(&memory, 64, std::max<size_t>(bytes, 64))) throw std::bad_alloc();

@@ -33,9 +33,26 @@ void parallel_ranges(int64_t count, int64_t grain, int threads, const Body& body
     });
 }
 
+// Calls body(scene, threads). Scenes that are `small` in scratch memory get a thread each, if they share out evenly.
+template <class Body>
+void for_each_scene(int64_t scenes, bool small, int threads, const Body& body) {
+    if (small && (scenes % threads == 0 || scenes >= 4 * threads))
+        return parallel_for(scenes, threads, [&](int64_t scene, int) { body(scene, 1); });
+    for (int64_t scene = 0; scene < scenes; ++scene) body(scene, threads);
+}
+
+// Pointer arithmetic that leaves an absent array absent.
+template <class T>
+T* advance(T* array, int64_t count) {
+    return array ? array + count : nullptr;
+}
+
 // First touching a large array costs more than filling it, unless it gets huge pages.
 void prefer_huge_pages(void* memory, size_t bytes);
 void* allocate(size_t bytes);
+
+// Zeroes a fresh output, if there is one.
+void clear(float* array, int64_t count, int threads);
 
 // Uninitialised memory, aligned for any vector.
 template <class T>
@@ -53,3 +70,6 @@ class Buffer {
 };
 
 }  // namespace pyvox
+namespace pyvox {
+inline double tune(const char* name, double otherwise) { const char* v = std::getenv(name); return v ? std::atof(v) : otherwise; }
+}

@@ -33,7 +33,8 @@ def depth_cue(
         points: [N,3].
         sigma: metres; a number, or a tensor [] or [B], which may require a gradient.
         prior: an earlier result at the same points, which these views extend.
-        prior_views: how many views made `prior`. A result remembers this as `.views`, but a copy does not.
+        prior_views: how many views made `prior`. A result remembers this as `.views`, unless it was
+            copied or made under torch.compile.
     """
     batch = checks.check_leading("depth", depth, "V,H,W")
     checks.check_no_gradient("depth", depth, "depth_cue")
@@ -61,9 +62,10 @@ def depth_cue(
         checks.check_shape("prior", prior, cue.shape)
         prior_views = getattr(prior, "views", None) if prior_views is None else prior_views
         if prior_views is None:
-            raise ValueError("prior is a copy that has lost its view count; pass prior_views")
+            raise ValueError("prior was copied or compiled, and has lost its view count; pass prior_views")
         cue, views = _merged(prior, prior_views, cue, views), prior_views + views
-    cue.views = views  # type: ignore[attr-defined]
+    if not torch.compiler.is_compiling():
+        cue.views = views  # type: ignore[attr-defined]
     return cue
 
 

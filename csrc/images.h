@@ -1,0 +1,180 @@
+// Bilinear reads from, and additions to, feature images, a vector of channels at a time.
+#pragma once
+
+#include "projection.h"
+#include "shuffle.h"
+
+namespace pyvox::PYVOX_ISA {
+
+// Where a block's points fall in one image.
+struct Footprints {
+    alignas(64) int32_t pixel[kBlock];    // The top left of four.
+    alignas(64) float weights[4][kBlock];  // Top left, top right, bottom left, bottom right.
+    uint64_t seen;
+
+    PYVOX_INLINE void find(const Views& views, int64_t image, const Block& block, const bool* mask) {
+        const double width = views.width;
+        const Wide last_x = splat<Wide>(std::max(width - 2, 0.0)), last_y = splat<Wide>(std::max(views.height - 2.0, 0.0));
+        seen = views.project(image, block, [&](int i, Wide x, Wide y, Wide) {
+            const Wide left = __builtin_convertvector(truncate(min(x, last_x)), Wide);
+            const Wide top = __builtin_convertvector(truncate(min(y, last_y)), Wide);
+            store(pixel + i, truncate(top * width + left));
+            store(weights[1] + i, narrow(x - left)), store(weights[2] + i, narrow(y - top));
+        });
+        for (int i = 0; seen && i < kBlock; i += kLanes) {
+            const Vec right = load(weights[1] + i), down = load(weights[2] + i);
+            store(weights[0] + i, (1.0f - right) * (1.0f - down)), store(weights[1] + i, right * (1.0f - down));
+            store(weights[2] + i, (1.0f - right) * down), store(weights[3] + i, right * down);
+        }
+        if (!mask) return;
+        const int64_t next_x = views.width > 1, next_y = views.height > 1 ? views.width : 0;
+        for_each_bit(seen, [&](int i) {
+            const bool* kept = mask + image * views.pixels() + pixel[i];
+            seen ^= uint64_t{!(kept[0] & kept[next_x] & kept[next_y] & kept[next_x + next_y])} << i;
+        });
+    }
+};
+
+// Strides of an image, in floats.
+struct Layout {
+    int64_t channels, per_channel, per_pixel, next_x, next_y, per_image;
+
+    static Layout of(const Views& views, int64_t channels, int64_t per_channel, int64_t per_pixel) {
+        return {channels, per_channel, per_pixel, views.width > 1 ? per_pixel : 0,
+                views.height > 1 ? views.width * per_pixel : 0, views.pixels() * std::max(channels, per_pixel)};
+    }
+    static Layout given(const Views& views, int64_t channels, bool channel_last) {
+        return channel_last ? of(views, channels, 1, channels) : of(views, channels, views.pixels(), 1);
+    }
+    static Layout packed(const Views& views, int64_t channels) { return of(views, channels, 1, round_up(channels, 4)); }
+
+    bool is_packed() const { return per_channel == 1 && per_pixel % 4 == 0; }
+};
+
+// Packing costs a pass over the pixels, and spares each point a cache line per channel.
+inline bool repays_packing(const Views& views, const Layout& layout) {
+    return !layout.is_packed() && layout.channels > 1 && views.count * tune("LPACK", 3) >= views.pixels();
+}
+
+// Channel-last, with a multiple of four channels.
+struct PackedImage : Layout {
+    // Calls visit(first channel, a value of the vector type to use) until all channels are covered.
+    template <class Visit>
+    PYVOX_INLINE void for_each_vector(const Visit& visit) const {
+        int64_t channel = 0;
+        for (; channel + kLanes <= per_pixel; channel += kLanes) visit(channel, Vec{});
+        if constexpr (kLanes > 8)
+            if (channel + 8 <= per_pixel) visit(channel, Vector<float, 8>{}), channel += 8;
+        if constexpr (kLanes > 4)
+            if (channel < per_pixel) visit(channel, Quad{});
+    }
+
+    template <class V>
+    PYVOX_INLINE void read(const float* pixel, int64_t channel, V (&corners)[4]) const {
+        pixel += channel;
+        corners[0] = load<V>(pixel), corners[1] = load<V>(pixel + next_x);
+        corners[2] = load<V>(pixel + next_y), corners[3] = load<V>(pixel + next_y + next_x);
+    }
+
+    template <class V>
+    PYVOX_INLINE void add_row(float* pixel, int64_t channel, V left, V right) const {
+        pixel += channel;
+        store(pixel, load<V>(pixel) + left);
+        store(pixel + next_x, load<V>(pixel + next_x) + right);
+    }
+};
+
+// Any strides. Lanes past the last channel repeat it.
+struct StridedImage : Layout {
+    template <class Visit>
+    PYVOX_INLINE void for_each_vector(const Visit& visit) const {
+        for (int64_t channel = 0; channel < channels; channel += 4) visit(channel, Quad{});
+    }
+
+    PYVOX_INLINE void read(const float* pixel, int64_t channel, Quad (&corners)[4]) const {
+        PYVOX_UNROLL
+        for (int lane = 0; lane < 4; ++lane) {
+            const float *top = pixel + std::min(channel + lane, channels - 1) * per_channel, *bottom = top + next_y;
+            corners[lane] = next_x == 1 ? (Quad)Vector<double, 2>{load<double>(top), load<double>(bottom)}
+                                        : Quad{top[0], top[next_x], bottom[0], bottom[next_x]};
+        }
+        transpose_quads(corners);
+    }
+
+    PYVOX_INLINE void add_row(float* pixel, int64_t channel, Quad left, Quad right) const {
+        PYVOX_UNROLL
+        for (int lane = 0; lane < 4; ++lane) {
+            if (channel + lane >= channels) break;
+            float* target = pixel + (channel + lane) * per_channel;
+            target[0] += left[lane], target[next_x] += right[lane];
+        }
+    }
+};
+
+template <class Body>
+void with_image(const Layout& layout, const Body& body) {
+    layout.is_packed() ? body(PackedImage{layout}) : body(StridedImage{layout});
+}
+
+// A point's bilinear sample less a pivot. Subtracting first keeps the digits of a spread that the mean dwarfs.
+template <class V>
+PYVOX_INLINE V deviation(const V (&corners)[4], const Footprints& found, int point, V pivot) {
+    return (corners[0] - pivot) * found.weights[0][point] + (corners[1] - pivot) * found.weights[1][point] +
+           (corners[2] - pivot) * found.weights[2][point] + (corners[3] - pivot) * found.weights[3][point];
+}
+
+template <class V>
+PYVOX_INLINE uint32_t nonfinite_lanes(V value) {
+    return bits(value - value != 0.0f);
+}
+
+// Loads and stores a row's channels from `channel` on, without passing its end.
+template <class V>
+PYVOX_INLINE V load_channels(const float* row, int64_t channel, int64_t channels) {
+    if (channel + kWidth<V> <= channels) return load<V>(row + channel);
+    V value{};
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kWidth<V>; ++lane) value[lane] = row[std::min(channel + lane, channels - 1)];
+    return value;
+}
+
+template <class V>
+PYVOX_INLINE void store_channels(float* row, int64_t channel, int64_t channels, V value) {
+    if (channel + kWidth<V> <= channels) return store(row + channel, value);
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kWidth<V> - 1; ++lane)
+        if (channel + lane < channels) row[channel + lane] = value[lane];
+}
+
+// Copies `count` pixels from a given layout into a packed one, or back.
+template <bool kPack, class Given, class Packed>
+void repack(Given* given, const Layout& layout, Packed* packed, int64_t count) {
+    constexpr int64_t kRun = 128;  // Pixels; their packed form stays in cache while all channels pass.
+    const int64_t channels = layout.channels, per_pixel = round_up(channels, 4);
+    for (int64_t begin = 0; begin < count; begin += kRun) {
+        const int64_t end = std::min(begin + kRun, count);
+        for (int64_t channel = 0; channel < channels; channel += 4) {
+            Given* planes[4];
+            for (int i = 0; i < 4; ++i) planes[i] = given + std::min(channel + i, channels - 1) * layout.per_channel;
+            int64_t pixel = begin;
+            for (; layout.per_pixel == 1 && pixel + 4 <= end; pixel += 4) {
+                Packed* quads = packed + pixel * per_pixel + channel;
+                Quad rows[4];
+                for (int i = 0; i < 4; ++i) rows[i] = load<Quad>(kPack ? planes[i] + pixel : quads + i * per_pixel);
+                transpose_quads(rows);
+                for (int i = 3; i >= 0; --i) {  // Downwards, so that the last channel overwrites its repeats.
+                    if constexpr (kPack) store(quads + i * per_pixel, rows[i]);
+                    else store(planes[i] + pixel, rows[i]);
+                }
+            }
+            for (; pixel < end; ++pixel) {
+                for (int i = 3; i >= 0; --i) {
+                    if constexpr (kPack) packed[pixel * per_pixel + channel + i] = planes[i][pixel * layout.per_pixel];
+                    else planes[i][pixel * layout.per_pixel] = packed[pixel * per_pixel + channel + i];
+                }
+            }
+        }
+    }
+}
+
+}  // namespace pyvox::PYVOX_ISA

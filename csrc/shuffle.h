@@ -1,0 +1,113 @@
+// Moving data between "a lane per sample" and "a quad of channels per sample".
+#pragma once
+
+#include "simd.h"
+
+namespace pyvox::PYVOX_ISA {
+
+using Quad = Vector<float, 4>;
+using Duo = Vector<float, 2>;
+
+template <class V>
+constexpr int kWidth = sizeof(V) / sizeof(float);
+
+template <class Pick, class V, size_t... Lane>
+PYVOX_INLINE V shuffle_lanes(V a, V b, std::index_sequence<Lane...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, Pick::source(Lane, kWidth<V>)...);
+#else
+    return __builtin_shuffle(a, b, Vector<int32_t, kWidth<V>>{Pick::source(Lane, kWidth<V>)...});
+#endif
+}
+
+// Lane i of the result is lane Pick::source(i, width) of a followed by b.
+template <class Pick, class V>
+PYVOX_INLINE V shuffle(V a, V b) {
+    return shuffle_lanes<Pick>(a, b, std::make_index_sequence<kWidth<V>>{});
+}
+
+// The same choice within every quad: 0 to 3 are a's lanes, 4 to 7 are b's.
+template <int... From>
+struct InQuads {
+    static constexpr int source(int lane, int width) {
+        constexpr int from[] = {From...};
+        return lane / 4 * 4 + from[lane % 4] % 4 + from[lane % 4] / 4 * width;
+    }
+};
+
+// Transposes each 4x4 block.
+template <class V>
+PYVOX_INLINE void transpose_quads(V (&rows)[4]) {
+    using Low = InQuads<0, 1, 4, 5>;
+    using High = InQuads<2, 3, 6, 7>;
+    using Even = InQuads<0, 2, 4, 6>;
+    using Odd = InQuads<1, 3, 5, 7>;
+    const V a = shuffle<Low>(rows[0], rows[1]), b = shuffle<High>(rows[0], rows[1]);
+    const V c = shuffle<Low>(rows[2], rows[3]), d = shuffle<High>(rows[2], rows[3]);
+    rows[0] = shuffle<Even>(a, c), rows[1] = shuffle<Odd>(a, c);
+    rows[2] = shuffle<Even>(b, d), rows[3] = shuffle<Odd>(b, d);
+}
+
+template <int Parity>
+struct EveryOtherQuad {
+    static constexpr int source(int lane, int) { return (lane / 4 * 2 + Parity) * 4 + lane % 4; }
+};
+
+template <int Half>
+struct ZipQuads {
+    static constexpr int source(int lane, int width) {
+        return lane / 4 % 2 * width + Half * width / 2 + lane / 8 * 4 + lane % 4;
+    }
+};
+
+// An Octet is two quads. `kOctets` of them, quad by quad, make two Vecs: `left` and `right`.
+constexpr int kOctets = kLanes / 4;
+
+#if defined(__AVX2__)
+using Octet = Vector<float, 8>;
+
+PYVOX_INLINE void unzip(const Octet (&octets)[kOctets], Vec& left, Vec& right) {
+#if defined(__AVX512DQ__)
+    const Vec a = _mm512_insertf32x8(_mm512_castps256_ps512(octets[0]), octets[1], 1);
+    const Vec b = _mm512_insertf32x8(_mm512_castps256_ps512(octets[2]), octets[3], 1);
+#else
+    const Vec a = load(octets), b = load(octets + kOctets / 2);
+#endif
+    left = shuffle<EveryOtherQuad<0>>(a, b), right = shuffle<EveryOtherQuad<1>>(a, b);
+}
+
+PYVOX_INLINE void zip(Vec left, Vec right, Octet (&octets)[kOctets]) {
+    store(octets, shuffle<ZipQuads<0>>(left, right));
+    store(octets + kOctets / 2, shuffle<ZipQuads<1>>(left, right));
+}
+#else
+struct Octet {
+    Quad left, right;
+    PYVOX_INLINE Octet operator*(float factor) const { return {left * factor, right * factor}; }
+    PYVOX_INLINE Octet operator+(Octet other) const { return {left + other.left, right + other.right}; }
+};
+
+PYVOX_INLINE void unzip(const Octet (&octets)[1], Vec& left, Vec& right) {
+    left = octets[0].left, right = octets[0].right;
+}
+
+PYVOX_INLINE void zip(Vec left, Vec right, Octet (&octets)[1]) { octets[0] = {left, right}; }
+#endif
+
+// left[i] = base[offsets[i]] and right[i] = base[offsets[i] + 1], in half the loads of two gathers.
+PYVOX_INLINE void gather_pairs(const float* base, const uint32_t* offsets, Vec& left, Vec& right) {
+    Vector<double, kLanes / 2> low, high;
+    PYVOX_UNROLL
+    for (int i = 0; i < kLanes / 2; ++i) {
+        low[i] = load<double>(base + offsets[i / 2 * 4 + i % 2]);
+        high[i] = load<double>(base + offsets[i / 2 * 4 + i % 2 + 2]);
+    }
+    left = shuffle<InQuads<0, 2, 4, 6>>((Vec)low, (Vec)high);
+    right = shuffle<InQuads<1, 3, 5, 7>>((Vec)low, (Vec)high);
+}
+
+// Makes the compiler read what was just stored from memory, where a load can broadcast a lane for free,
+// instead of extracting it from a register.
+PYVOX_INLINE void through_memory(const void* memory) { asm volatile("" : : "r"(memory) : "memory"); }
+
+}  // namespace pyvox::PYVOX_ISA
