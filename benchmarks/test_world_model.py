@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pyvox.studies.world_model.planner import best_plan
+from pyvox.studies.world_model.planner import best_plan, imagination
 from pyvox.studies.world_model.protocol import Config, Trial
 
 
@@ -13,9 +13,8 @@ def test_plan(compare):
     trial = Trial(config, 0)
     model, state = trial.lifted(), trial.test.states[0, 0]
     plans = config.shooting.draw(np.random.default_rng(0))
-    closed_form, stepping = (
-        partial(best_plan, rollout, config.craft, state, plans)
-        for rollout in (model.rollout, model.rollout_by_steps)
-    )
+    in_closed_form = model.closed_form(config.shooting.horizon, config.craft.cost_readout)
+    closed_form = partial(best_plan, in_closed_form, state, plans)
+    stepping = partial(best_plan, imagination(model.rollout_by_steps, config.craft), state, plans)
     assert closed_form() == stepping()
     compare("world-model plan 36×12", {"pyvox": closed_form, "stepping": stepping}, floor=10)

@@ -32,6 +32,12 @@ class Episodes(NamedTuple):
         return Episodes(np.concatenate(self.states[:, index]), np.concatenate(self.actions[:, index[:, :-1]]))
 
 
+def path_cost(vectors: np.ndarray) -> np.ndarray:
+    """The summed lengths of a path's cost vectors: float64 [...,steps,4] -> [...]."""
+    # As complex numbers, each length is one `abs`; a norm over an axis of two would dominate a plan.
+    return np.einsum("...ij->...", np.abs(vectors.view(np.complex128)))
+
+
 @dataclass(frozen=True)
 class Hovercraft:
     dt: float = 0.1  # s
@@ -75,11 +81,14 @@ class Hovercraft:
             path.append(states)
         return np.stack(path, axis=-2)
 
+    @property
+    def cost_readout(self) -> np.ndarray:
+        """[6,4]: from a state to two vectors whose lengths are its cost, for distance and for speed."""
+        return np.kron([[1, 0], [0, self.speed_penalty], [-1, 0]], np.eye(2))
+
     def reward(self, states: np.ndarray) -> np.ndarray:
         """Minus the distance to the beacon, minus a penalty on speed."""
-        # As complex numbers, each length is one `abs`; a norm over an axis of two would dominate a plan.
-        pairs = np.ascontiguousarray(states, dtype=np.float64).view(np.complex128)
-        return -self.speed_penalty * np.abs(pairs[..., 1]) - np.abs(pairs[..., 0] - pairs[..., 2])
+        return -path_cost((states @ self.cost_readout)[..., None, :])
 
     def steer(self, states: np.ndarray) -> np.ndarray:
         """A PD controller towards the beacon."""

@@ -1,10 +1,15 @@
 """A world model that is linear in lifted coordinates: ψ' = Aψ + Ba + c."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from pyvox.errors import InputError
+
+# (states [...,n], actions [...,k,m]) -> what follows each action [...,k,outputs]
+Rollout = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _LONGEST_CLOSED_FORM = 64  # Its matrix grows as steps², so longer horizons are stepped.
 
@@ -66,22 +71,26 @@ class LiftedLinearModel:
         self._mean, self._spread = before.mean(axis=0), _spread(before)
         generator = np.random.default_rng(seed)
         waves, gates = generator.normal(size=(2, self.state_size, features)) / np.sqrt(self.state_size)
-        self._waves, self._phases = frequency * waves, generator.uniform(0, 2 * np.pi, features)
-        self._gates = gates if gated else None
+        phases = generator.uniform(0, 2 * np.pi, features)
+        # One affine map gives the standardised state, the features' phases and the gates' logits.
+        self._weights = np.hstack([np.eye(self.state_size), frequency * waves, gates]) / self._spread[:, None]
+        self._bias = np.pad(phases, (self.state_size, features)) - self._mean @ self._weights
+        self._size, self._gated = self.state_size + features, gated
 
         self._fit(self.lift(before), applied, self.lift(after), ridge)
         self.fitted_radius = spectral_radius(self.transition)
         if max_radius is not None and self.fitted_radius > max_radius:
             self.transition *= max_radius / self.fitted_radius
-        self._responses: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self._closed_forms: dict[int, Rollout] = {}
 
     def lift(self, states: ArrayLike) -> np.ndarray:
         """[...,n] -> ψ [...,d]."""
-        standard = (states - self._mean) / self._spread
-        features = np.cos(standard.dot(self._waves) + self._phases)
-        if self._gates is not None:
-            features *= expit(standard.dot(self._gates))
-        return np.concatenate([standard, features], axis=-1)
+        mapped = np.asarray(states).dot(self._weights) + self._bias
+        features = mapped[..., self.state_size : self._size]
+        np.cos(features, features)
+        if self._gated:
+            features *= expit(mapped[..., self._size :])
+        return mapped[..., : self._size]
 
     def advance(self, lifted: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """One step in lifted coordinates."""
@@ -100,12 +109,33 @@ class LiftedLinearModel:
         steps = actions.shape[-2]
         if steps > _LONGEST_CLOSED_FORM:
             return self.rollout_by_steps(states, actions)
-        if steps not in self._responses:
-            self._responses[steps] = self._response(steps)
-        to_start, to_actions, constant = self._responses[steps]
-        forced = actions.reshape(*actions.shape[:-2], len(to_actions)) @ to_actions
-        path = forced + (self.lift(states).dot(to_start) + constant)
-        return path.reshape(*path.shape[:-1], steps, self.state_size)
+        if steps not in self._closed_forms:
+            self._closed_forms[steps] = self.closed_form(steps, np.eye(self.state_size))
+        return self._closed_forms[steps](states, actions)
+
+    def closed_form(self, steps: int, readout: np.ndarray) -> Rollout:
+        """A function equal to `rollout(states, actions) @ readout` for one horizon, for a planner's loop.
+
+        ψₖ = Aᵏψ₀ + Σᵢ Aᵏ⁻¹⁻ⁱ(Baᵢ + c), with the powers of A and `readout` [n,r] multiplied out beforehand.
+        """
+        decoded = [readout.T * self._spread @ np.eye(self.state_size, self._size)]
+        for _ in range(steps):
+            decoded.append(decoded[-1] @ self.transition)
+        powers = np.stack(decoded)  # [k + 1, r, d]
+        impulses = (powers[:-1] @ self.control).transpose(2, 0, 1)
+        blocks = np.zeros((steps, self.action_size, steps, readout.shape[1]))
+        for step in range(steps):
+            blocks[step, :, step:] = impulses[:, : steps - step]
+        constant = (np.cumsum(powers[:-1] @ self.offset, axis=0) + self._mean @ readout).ravel()
+        to_start, to_actions = np.concatenate(powers[1:]).T, blocks.reshape(-1, constant.size)
+        flat_plan, path_shape = (len(to_actions),), (steps, readout.shape[1])
+
+        def rollout(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+            unforced = self.lift(states).dot(to_start) + constant
+            path = actions.reshape(actions.shape[:-2] + flat_plan) @ to_actions + unforced
+            return path.reshape(path.shape[:-1] + path_shape)
+
+        return rollout
 
     def rollout_by_steps(self, states: ArrayLike, actions: ArrayLike) -> np.ndarray:
         """`rollout`, a step at a time."""
@@ -126,20 +156,6 @@ class LiftedLinearModel:
         self.transition = weights[: lifted.shape[1]].T
         self.control = weights[lifted.shape[1] :].T / action_spread
         self.offset = target_centre - centre @ weights
-
-    def _response(self, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """ψₖ = Aᵏψ₀ + Σᵢ Aᵏ⁻¹⁻ⁱ(Baᵢ + c), decoded to states, as matrices over the whole horizon."""
-        decoded = [self._spread[:, None] * np.eye(self.state_size, len(self.transition))]
-        for _ in range(steps):
-            decoded.append(decoded[-1] @ self.transition)
-        powers = np.stack(decoded)  # [k + 1, n, d]
-        impulses = (powers[:-1] @ self.control).transpose(2, 0, 1)
-        to_actions = np.zeros((steps, self.action_size, steps, self.state_size))
-        for step in range(steps):
-            to_actions[step, :, step:] = impulses[:, : steps - step]
-        constant = np.cumsum(powers[:-1] @ self.offset, axis=0) + self._mean
-        to_start = np.ascontiguousarray(np.concatenate(powers[1:]).T)
-        return to_start, to_actions.reshape(-1, constant.size), constant.ravel()
 
     def _checked(self, states: ArrayLike, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         states, actions = np.asarray(states), np.asarray(actions)

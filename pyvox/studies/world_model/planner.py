@@ -1,15 +1,12 @@
 """The one random-shooting planner that every forward model shares."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pyvox.config import require_positive
-from pyvox.studies.world_model.hovercraft import ACTION_SIZE, Hovercraft
-
-# (states [...,6], actions [...,k,2]) -> the states after each action [...,k,6]
-Rollout = Callable[[np.ndarray, np.ndarray], np.ndarray]
+from pyvox.studies.world_model.hovercraft import ACTION_SIZE, Hovercraft, path_cost
+from pyvox.studies.world_model.lifted import Rollout
 
 
 @dataclass(frozen=True)
@@ -24,9 +21,15 @@ class Shooting:
         return generator.uniform(-1, 1, (*batch, self.candidates, self.horizon, ACTION_SIZE))
 
 
-def best_plan(rollout: Rollout, craft: Hovercraft, states: np.ndarray, plans: np.ndarray) -> np.ndarray:
+def imagination(rollout: Rollout, craft: Hovercraft) -> Rollout:
+    """From a forward model of states to one of their cost vectors."""
+    readout = craft.cost_readout
+    return lambda states, plans: rollout(states, plans) @ readout
+
+
+def best_plan(imagine: Rollout, states: np.ndarray, plans: np.ndarray) -> np.ndarray:
     """The index of the plan with the best imagined return, among `plans` [...,candidates,horizon,2]."""
-    return craft.reward(rollout(states, plans)).sum(axis=-1).argmax(axis=-1)
+    return path_cost(imagine(states, plans)).argmin(-1)
 
 
 def fly(
@@ -41,10 +44,11 @@ def fly(
 
     Generators in the same state give every model the same starts and the same candidates.
     """
+    imagine = imagination(rollout, craft)
     states, returns = craft.start(episodes, generator), np.zeros(episodes)
     for _ in range(steps):
         plans = shooting.draw(generator, episodes)
-        best = best_plan(rollout, craft, states[:, None], plans)
+        best = best_plan(imagine, states[:, None], plans)
         states = craft.step(states, plans[np.arange(episodes), best, 0])
         returns += craft.reward(states)
     return returns

@@ -13,8 +13,8 @@ from pyvox.config import require_positive
 from pyvox.studies.world_model import baselines
 from pyvox.studies.world_model.bound import check_bounds
 from pyvox.studies.world_model.hovercraft import Hovercraft
-from pyvox.studies.world_model.lifted import LiftedLinearModel
-from pyvox.studies.world_model.planner import Rollout, Shooting, best_plan, fly
+from pyvox.studies.world_model.lifted import LiftedLinearModel, Rollout
+from pyvox.studies.world_model.planner import Shooting, best_plan, fly, imagination
 from pyvox.train.loop import Optimization, derive_seed, seeded
 
 LIFTED, CONSTANT, MLP, GRU, TRUE = "lifted", "constant velocity", "MLP", "GRU", "true dynamics"
@@ -150,7 +150,7 @@ class Trial:
             "scores": {name: self.score(rollout) for name, rollout in (compared | ablated).items()},
             "bound": check_bounds(model, self.test),
             "paths": self._paths(compared),
-            "plan_milliseconds": self._plan_times(compared | {f"{LIFTED}, stepped": model.rollout_by_steps}),
+            "plan_milliseconds": self._plan_times(model, compared),
         }
 
     def _paths(self, rollouts: dict[str, Rollout]) -> dict[str, np.ndarray]:
@@ -162,16 +162,15 @@ class Trial:
             name: np.vstack([start, rollout(start, actions[0])])[:, :2] for name, rollout in rollouts.items()
         }
 
-    def _plan_times(self, rollouts: dict[str, Rollout]) -> dict[str, float]:
-        state, plans = self.test.states[0, 0], self.config.shooting.draw(self._generator("timing"))
+    def _plan_times(self, model: LiftedLinearModel, rollouts: dict[str, Rollout]) -> dict[str, float]:
+        craft, shooting = self.config.craft, self.config.shooting
+        imagined = {name: imagination(rollout, craft) for name, rollout in rollouts.items()}
+        imagined[LIFTED] = model.closed_form(shooting.horizon, craft.cost_readout)
+        imagined[f"{LIFTED}, stepped"] = imagination(model.rollout_by_steps, craft)
+        state, plans = self.test.states[0, 0], shooting.draw(self._generator("timing"))
         return {
-            name: 1000
-            * min(
-                timeit.repeat(
-                    partial(best_plan, rollout, self.config.craft, state, plans), number=1, repeat=30
-                )
-            )
-            for name, rollout in rollouts.items()
+            name: 1000 * min(timeit.repeat(partial(best_plan, imagine, state, plans), number=1, repeat=30))
+            for name, imagine in imagined.items()
         }
 
     def _generator(self, purpose: str) -> np.random.Generator:

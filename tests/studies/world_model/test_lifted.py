@@ -32,6 +32,10 @@ def test_the_closed_form_equals_stepping(episodes, steps, starts, plans):
     states, actions = generator.normal(size=(*starts, 6)), generator.normal(size=(*plans, steps, 2))
     expected = model.rollout_by_steps(states, actions)
     np.testing.assert_allclose(model.rollout(states, actions), expected, atol=1e-9, strict=True)
+    readout = generator.normal(size=(6, 4))
+    np.testing.assert_allclose(
+        model.closed_form(steps, readout)(states, actions), expected @ readout, atol=1e-9
+    )
 
 
 def test_the_clip_scales_the_whole_matrix_and_only_downwards(episodes):
