@@ -2,7 +2,6 @@
 
 import functools
 import random
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,7 +16,7 @@ from pyvox.errors import InputError
 PAD, START, END, UNKNOWN = range(4)
 MAX_FILE_BYTES = 256 * 2**20
 MIN_SOURCES = 100
-_COLUMN_NAME = re.compile(r"(source|target|src|tgt)([ _]\w+)?", re.IGNORECASE)
+_HEADER = (("source",), ("target",))
 
 Sentence = tuple[str, ...]
 Pair = tuple[Sentence, Sentence]
@@ -39,7 +38,10 @@ def tokenize(text: str) -> Sentence:
 
 
 def read_pairs(path: Path) -> list[Pair]:
-    """Read a UTF-8 file with a source sentence, a tab and its translation on each line."""
+    """Read a UTF-8 file with a source sentence, a tab and its translation on each line.
+
+    A header row that names `source` and `target` picks those columns out of any number.
+    """
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB; pass a sample of its lines")
@@ -49,15 +51,25 @@ def read_pairs(path: Path) -> list[Pair]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     pairs: list[Pair] = []
+    columns: list[int] = []
+    width = 0
     for number, line in enumerate(text.split("\n"), 1):
-        cells = [cell.strip(' "') for cell in line.split("\t") if cell.strip(' "')]
-        if not cells or (not pairs and all(map(_COLUMN_NAME.fullmatch, cells))):
+        cells = [tokenize(cell) for cell in line.split("\t")]
+        if not any(cells):
             continue
-        sentences = [sentence for sentence in map(tokenize, cells) if sentence]
+        if not pairs and all(name in cells for name in _HEADER):
+            columns, width = [cells.index(name) for name in _HEADER], len(cells)
+            continue
+        if columns:
+            if any(cells[width:]):
+                raise InputError(f"{path}, line {number}: more columns than the header has")
+            cells = [cells[column] for column in columns if column < len(cells)]
+        sentences = list(filter(None, cells))
         if len(sentences) != 2:
+            advice = "; a header row can name the columns 'source' and 'target'" * (len(sentences) > 2)
             raise InputError(
                 f"{path}, line {number}: expected a sentence, a tab and its translation, "
-                f"but found {len(sentences)} filled column(s) in {line[:60]!r}"
+                f"but found {len(sentences)} filled column(s) in {line[:60]!r}{advice}"
             )
         pairs.append((sentences[0], sentences[1]))
     return pairs

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from pyvox.evaluate.statistics import Interval, bootstrap
+from pyvox.evaluate.statistics import MIN_UNITS, Interval, bootstrap
 from pyvox.report import Report, Section, plots
 from pyvox.studies.dose.arms import BASELINE, butterfly_replay, identity_replay, registered_arms, substitution
 from pyvox.studies.dose.config import Config
@@ -38,8 +38,8 @@ def build_report(
         answer=f"The registered claim is {gates.outcome}. {reason} "
         f"Judged alone, {agreeing} of {len(seeds)} seeds give this verdict.",
         interval=f"Recovery: {describe_recovery(gates.recovery)}. "
-        f"JS of BB − BI: {bootstrap([verdict.js_gain for verdict in by_seed.values()]):.3g}. "
-        f"NLL of BI − BB: {bootstrap([verdict.nll_cost for verdict in by_seed.values()]):.2g}.",
+        f"JS of BB − BI: {_spread([verdict.js_gain for verdict in by_seed.values()])}. "
+        f"NLL of BI − BB: {_spread([verdict.nll_cost for verdict in by_seed.values()])}.",
         verdict=gates.outcome.upper(),
         notice=_caveats(corpus, seeds, gates, by_seed),
     )
@@ -49,6 +49,13 @@ def build_report(
     _training(report.section("Training"), config, corpus, seeds)
     _translations(report.section("Sample translations"), config, corpus, seeds)
     return report
+
+
+def _spread(values: list[float]) -> str:
+    """A mean over seeds: with an interval if they are enough for one, and otherwise with their range."""
+    if len(values) >= MIN_UNITS or len(values) == 1:
+        return str(bootstrap(values))
+    return f"{fmean(values):.3g} (from {min(values):.3g} to {max(values):.3g} over seeds)"
 
 
 def _caveats(corpus: Mapping[str, Any], seeds: Seeds, gates: Verdict, by_seed: Mapping[int, Verdict]) -> str:
@@ -64,6 +71,8 @@ def _caveats(corpus: Mapping[str, Any], seeds: Seeds, gates: Verdict, by_seed: M
         )
     if _mean(seeds, BASELINE.label, "nll") >= corpus["unigram_nll"]:
         caveats.append("Arm A predicts the test set no better than word frequencies do.")
+    if _mean(seeds, BASELINE.label, "nll") > _mean(seeds, "base", "nll"):
+        caveats.append("Arm A scores worse than its base checkpoint, so more training may be overfitting.")
     return " ".join(caveats)
 
 
@@ -103,7 +112,7 @@ def _arms(section: Section, config: Config, seeds: Seeds) -> None:
                 label,
                 *(round(_mean(seeds, label, name)) for name in counts),
                 *(_mean(seeds, label, name) for name in ("nll", "js", "identity_nll")),
-                f"{_mean(seeds, label, 'exact'):.1%}",
+                f"{_mean(seeds, label, 'exact'):.2%}",
             ]
             for label in ("base", *(arm.label for arm in config.arms))
         ],

@@ -18,6 +18,7 @@ CLEAN = 'Say "yes".\tSag "ja".\nGreen\tGrün\n'
         "Source\tTarget\n" + CLEAN,
         CLEAN.replace("\n", "\t\t\n\t\n"),
         '"Say ""yes""."\t"Sag ""ja""."\n"Green"\t"Grün"',
+        'id\ttarget\tsource\n1\tSag "ja".\tSay "yes".\n2\tGrün\tGreen\n',
         unicodedata.normalize("NFD", CLEAN),
     ],
 )
@@ -34,6 +35,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"1\ta\tb\n", "line 1.*3 filled"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"a\tb\n" * 100, "is over"),
+        (b"source\ttarget\na\tb\tc\n", "line 2: more columns"),
         (None, "cannot read"),
     ],
 )
