@@ -16,7 +16,7 @@ def train(
     from pyvox.studies.ranks import choose_device
     from pyvox.train import run
 
-    settings = run.TrainConfig() if config is None else read_config(config, run.TrainConfig)
+    settings = run.TrainConfig() if config is None else read_config(config, run.TrainConfig())
     history = run.train(settings, out, scans=data, weights=weights, device=choose_device(device))
     if run.is_first_rank():
         for row in history.evaluations:

@@ -73,6 +73,7 @@ def state_loss(state: SceneState, rays: Rays, weights: LossWeights) -> dict[str,
     truth, reach = _labels(rays), state.volume.voxel_size.norm() / 2
     band = truth - reach, truth + reach
     out = state.render_rays(rays.origins, rays.directions, band=band)
+    assert out.band is not None
     terms = measurement_loss(out.color, out.depth, rays, weights)
     surface = surface_loss(out.band, has_sample_in(band, state, rays) & (truth > 0))
     return terms | {"loss": terms["loss"] + weights.surface * surface, "surface": surface}
