@@ -1,0 +1,85 @@
+"""What measured frames show in other cameras. Layers of several frames combine pixel by pixel."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import pyvox
+from pyvox.cameras import Cameras
+from pyvox.data.frames import Frames
+from pyvox.evaluate.metrics import true_depth
+
+FARTHEST_HIT = 32  # pixels
+
+
+def measured_points(frames: Frames) -> Tensor:
+    """[N,3] world points of the pixels that have depth."""
+    depth = true_depth(frames)
+    points = frames.cameras.unproject(depth).reshape(-1, 3).numpy()
+    return torch.from_numpy(points.compress(depth.numpy().ravel() > 0, 0))
+
+
+class Layer:
+    """The measurements of `source`, as V `cameras` see them.
+
+    `base` is a layer that every union includes. Its hits shorten the search for the nearest one.
+    """
+
+    def __init__(self, source: Frames, cameras: Cameras, base: "Layer | None" = None) -> None:
+        self._source, self._cameras, self._base = source, cameras, base
+        self._points = measured_points(source)
+
+    @cached_property
+    def depth(self) -> Tensor:
+        """[V,H,W] z-buffer, infinite where nothing lands, so that a union is a minimum."""
+        depth = pyvox.reproject(self._points, self._cameras)
+        np.putmask(depth.numpy(), depth.numpy() == 0, np.inf)
+        return depth
+
+    @cached_property
+    def hit_distance(self) -> Tensor:
+        """[V,H,W] pixels to the nearest hit, here or in the base, capped at 32. A union is a minimum."""
+        empty = np.isinf(self.depth.numpy())
+        distance = np.full(empty.shape, FARTHEST_HIT, np.float32)
+        if self._base is not None:
+            distance[:] = self._base.hit_distance.numpy()
+        for view, holes in zip(distance, empty, strict=True):
+            reach = int(view.max())
+            squares = _spread(_spread(holes * np.int16(FARTHEST_HIT**2), reach).T.copy(), reach).T
+            np.minimum(view, np.sqrt(squares, dtype=np.float32), out=view)
+        return torch.from_numpy(distance)
+
+    @cached_property
+    def color(self) -> Tensor:
+        """[V,3,H,W] colour of the points that won the z-buffer."""
+        measured = true_depth(self._source).numpy().ravel() > 0
+        palette = np.pad(
+            self._source.color.movedim(1, 0).flatten(1).numpy().compress(measured, 1), ((0, 0), (1, 0))
+        )
+        points, (height, width), cameras = self._points.numpy().T.copy(), self._cameras.size, self._cameras
+        to_pixels = (cameras.intrinsics @ cameras.cam_to_world[:, :3, :3].inverse()).numpy()
+        image = np.empty((len(cameras), 3, height, width), np.float32)
+        for view, depth in enumerate(self.depth.numpy()):
+            offsets = points - cameras.centers[view, :, None].numpy()
+            x, y, w = to_pixels[view] @ offsets
+            with np.errstate(all="ignore"):
+                spots = (np.rint(y / w) * width + np.rint(x / w)).astype(np.intp).clip(0, depth.size - 1)
+            # The op has decided what is in view and in front: a winner is as far away as its pixel says.
+            excess = np.sqrt(np.einsum("ij,ij->j", offsets, offsets)) / depth.take(spots) - 1
+            won = np.flatnonzero(np.abs(excess) < 5e-7)
+            winners = np.zeros(depth.shape, np.intp)
+            winners.ravel()[spots[won]] = won + 1
+            palette.take(winners, 1, image[view], "clip")
+        return torch.from_numpy(image)
+
+
+def _spread(squares: np.ndarray, reach: int) -> np.ndarray:
+    """One axis of a squared distance transform. Over distances this short it is far faster than SciPy's."""
+    result = squares.copy()
+    for step in range(1, min(reach + 1, len(squares))):
+        moved = squares + np.int16(step**2)
+        np.minimum(result[step:], moved[:-step], out=result[step:])
+        np.minimum(result[:-step], moved[step:], out=result[:-step])
+    return result
