@@ -1,10 +1,10 @@
 """depth_cue: one thread per point, which visits every view."""
 
 import triton.language as tl
-from torch import Tensor
-
 from pyvox.kernels.launch import blocks, kernel, launch, locate
 from pyvox.kernels.projection import camera_table, load_points, nearest_pixel
+from torch import Tensor
+
 from pyvox.ops.calls import Views
 
 POINTS = tl.constexpr(128)

@@ -20,11 +20,14 @@ def kernel(*aligned: str) -> Callable[[Callable[..., None]], Any]:
     return declare
 
 
-def launch(function: Any, programs: int, *args: Any, **constants: Any) -> None:
+def launch(function: Any, programs: int, *args: Any, registers: int | None = None, **constants: Any) -> None:
     """Start a kernel on the current stream of its first argument's device.
 
-    Programs lie along one axis, since the other two end at 65,535.
+    Programs lie along one axis, since the other two end at 65,535. `registers` is a thread's budget; left
+    to itself, NVIDIA's assembler may spill a few, or take a few more and halve the programs that fit.
     """
+    if registers and not torch.version.hip:
+        constants["maxnreg"] = registers
     if programs:
         with torch.cuda.device(args[0].get_device()):
             function[(programs,)](*args, **constants, enable_fp_fusion=True)
@@ -40,7 +43,7 @@ def power_of_two(least: int) -> int:
 
 @triton.jit
 def locate(count: tl.tensor, size: tl.tensor) -> tl.tuple:
-    """Which set of `count` items this program works on, and the first of its `size` items. Both are 64-bit."""
+    """Which set of `count` items this program works on, and the first of its `size` items; both 64-bit."""
     program = tl.program_id(0)
     per_set = tl.cdiv(count, size).to(tl.int32)
     return (program // per_set).to(tl.int64), (program % per_set).to(tl.int64) * size

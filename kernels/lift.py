@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor
-
 from pyvox.kernels import scatter
 from pyvox.kernels.launch import blocks, launch, power_of_two
 from pyvox.kernels.lift_views import gather, spread
 from pyvox.kernels.projection import camera_table
+from torch import Tensor
+
 from pyvox.ops.calls import Views
 
 PACKING_POINTS_PER_PIXEL = 1 / 8  # With fewer, a pass over the whole images costs more than it saves.
@@ -34,9 +34,9 @@ def _tiling(features: Tensor) -> dict[str, Any]:
     channels, last = features.shape[-3], _is_channel_last(features)
     padded, vector = power_of_two(channels), math.gcd(channels, 4) if last else 1
     per_point = min(blocks(padded, CHANNELS_PER_THREAD), 1024)
-    threads, span = max(per_point, 128), per_point * vector
-    shape = {"REPEATS": padded // span, "POINTS": threads // per_point, "SPAN": span, "VECTOR": vector}
-    return {"CHANNELS": channels, "LAST": last, **shape, "num_warps": threads // 32}
+    threads = max(per_point, 128)
+    shape = {"VECTOR": vector, "REPEATS": padded // (per_point * vector), "POINTS": threads // per_point}
+    return {"CHANNELS": channels, "LAST": last, **shape, "TEAM": per_point, "num_warps": threads // 32}
 
 
 def forward(
@@ -46,7 +46,7 @@ def forward(
     prior: tuple[Tensor, ...] | None,
     out: tuple[Tensor, ...],
 ) -> None:
-    """`features` are contiguous or channel-last. `prior` and `out` are mean, variance, count and direction."""
+    """`features` are contiguous or channel-last. `prior` and `out` are mean, variance, count, direction."""
     if _repay_packing(features, views):
         features = _channel_last(features)
     tiling = _tiling(features)

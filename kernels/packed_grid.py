@@ -1,7 +1,6 @@
-"""Grids as [layers, voxels, lanes], where one 16-byte load or atomic add reaches a corner's density and colour."""
+"""Grids as [layers, voxels, lanes], where one 16-byte load or atomic add covers density and colour."""
 
 import triton.language as tl
-
 from pyvox.kernels.launch import kernel, locate
 from pyvox.kernels.ray_samples import group_channels
 

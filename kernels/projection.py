@@ -1,11 +1,11 @@
-"""Projecting points, in float64, so that rounding does not move a point across an image's or a pixel's edge."""
+"""Projecting points, in float64, so that rounding moves none across an image's or a pixel's edge."""
 
 import torch
 import triton
 import triton.language as tl
+from pyvox.kernels.launch import kernel, launch
 from torch import Tensor
 
-from pyvox.kernels.launch import kernel, launch
 from pyvox.ops.calls import Views
 
 ROW = tl.constexpr(16)
@@ -37,7 +37,7 @@ def tabulate(table: tl.tensor, intrinsics: tl.tensor, cam_to_world: tl.tensor) -
 
 
 def camera_table(views: Views) -> Tensor:
-    """[B,V,16]: intrinsics times the inverse rotation (9), that inverse's last row (3), and the centre (3)."""
+    """[B,V,16]: intrinsics times inverse rotation (9), that inverse's last row (3), and the centre (3)."""
     table = views.points.new_empty((views.scenes, views.views, ROW.value), dtype=torch.float64)
     launch(tabulate, views.scenes * views.views, table, views.intrinsics, views.cam_to_world, num_warps=1)
     return table

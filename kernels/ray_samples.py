@@ -1,11 +1,12 @@
 """What render's forward and backward kernels share: clipping rays, reading the grid, and density.
 
-Tiles are [corner, lane, sample], so that one thread holds all of a sample. Lane 0 is the density logit, and the
+Tiles are [lane, corner, sample], and one thread holds all of a sample. Lane 0 is the density logit, and the
 other lanes are a group of colour channels. A scene with more channels is marched once per group.
 """
 
 import triton
 import triton.language as tl
+from pyvox.kernels import vectors
 
 from pyvox.reference import render as reference
 
@@ -110,12 +111,12 @@ def along_axis(position: tl.tensor, side: tl.tensor, AXIS: tl.constexpr, ZEROS: 
 
 @triton.jit
 def corner_voxels(x: tl.tensor, y: tl.tensor, z: tl.tensor, sides: tl.tuple) -> tl.tensor:
-    """[8,1,samples] flat indices of the cell above voxel xyz, held inside the grid."""
+    """[8,samples] flat indices of the cell above voxel xyz, held inside the grid."""
     corner = tl.arange(0, 8)[:, None]
     x = tl.where((corner & 1) == 0, x[None, :], tl.minimum(x + 1, sides[0] - 1)[None, :])
     y = tl.where((corner & 2) == 0, y[None, :], tl.minimum(y + 1, sides[1] - 1)[None, :])
     z = tl.where((corner & 4) == 0, z[None, :], tl.minimum(z + 1, sides[2] - 1)[None, :])
-    return ((z * sides[1] + y) * sides[0] + x).to(tl.uint32).to(tl.int64)[:, None, :]
+    return ((z * sides[1] + y) * sides[0] + x).to(tl.uint32).to(tl.int64)
 
 
 @triton.jit
@@ -139,17 +140,15 @@ def read_corners(
     voxels: tl.tensor,
     LANES: tl.constexpr,
 ) -> tl.tensor:
-    """[8,lanes,samples] values at `voxel`. Without `color`, `density` is packed as [layers, voxels, lanes]."""
-    lane, wanted = tl.arange(0, LANES)[None, :, None], wanted[None, None, :]
+    """[lanes,8,samples] values at `voxel`. Without `color`, `density` is packed: [layers, voxels, lanes]."""
     if color is None:
-        pointers = density + layer * voxels * LANES + (voxel * LANES + lane)
-        values = tl.load(pointers, wanted, otherwise.to(density.dtype.element_ty)).to(tl.float32)
+        values = vectors.load(density + layer * voxels * LANES, voxel, wanted, otherwise)
     else:
         scene, channel, is_color = group_channels(layer, groups, channels, LANES)
-        planes = (color + (scene * channels + channel) * voxels)[None, :, None]
-        colors = tl.load(planes + voxel, wanted & is_color[None, :, None], 0.0).to(tl.float32)
-        logits = tl.load(density + scene * voxels + voxel, wanted, 0.0).to(tl.float32)
-        values = tl.where(wanted, tl.where(lane == 0, logits, colors), otherwise)
+        index, is_color = channel[:, None, None] * voxels + voxel, is_color[:, None, None]
+        colors = vectors.load(color + scene * channels * voxels, index, wanted & is_color, otherwise)
+        logits = vectors.load(density + scene * voxels, voxel, wanted, tl.full(voxel.shape, 0, tl.float32))
+        values = tl.where(wanted & (tl.arange(0, LANES)[:, None, None] == 0), logits, colors)
     return values
 
 

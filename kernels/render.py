@@ -4,12 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
-
 from pyvox.kernels import packed_grid, scatter
 from pyvox.kernels.launch import blocks, launch, power_of_two
 from pyvox.kernels.render_backward import LONGEST_RUN, replay
 from pyvox.kernels.render_forward import RAYS, STRETCHES, march
+from torch import Tensor
+
 from pyvox.ops.calls import March
 
 PACKING_SAMPLES_PER_VOXEL = 0.5  # With fewer, a pass over the whole grid costs more than it saves.
@@ -67,10 +67,9 @@ def forward(call: March, color: Tensor, depth: Tensor, opacity: Tensor, band: Te
     worth_a_launch = layers.count * call.rays * call.samples >= LAUNCH_SAMPLES
     grid = _grid(call, layers, worth_a_launch and layers.repay_packing(call))
     shared, constants = _arguments(call, layers)
+    constants |= {"num_warps": STRETCHES.value, "registers": 96 if grid[1] is None else 128}
     programs = layers.count * blocks(call.rays, RAYS.value)
-    launch(
-        march, programs, *grid, *shared, color, depth, opacity, band, **constants, num_warps=STRETCHES.value
-    )
+    launch(march, programs, *grid, *shared, color, depth, opacity, band, **constants)
 
 
 def backward(
@@ -96,6 +95,8 @@ def backward(
     shared, constants = _arguments(call, layers)
     threads = min(max(power_of_two(call.samples), 32), MOST_THREADS)
     constants |= {"THREADS": threads, "LONG": call.samples > threads, "num_warps": threads // 32}
+    is_lean = grid[1] is None and d_clipped is None and call.samples <= threads and not repeatable
+    constants["registers"] = 128 if is_lean else 255
     run = min(max(layers.count * call.rays // BUSY_PROGRAMS, 1), LONGEST_RUN.value)
     runs = blocks(call.rays, run)
     clipped = call.origins.new_empty((call.scenes, call.rays, 8))

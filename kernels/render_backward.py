@@ -8,7 +8,6 @@ sample is a sum from the far end, in which nothing cancels.
 
 import triton
 import triton.language as tl
-
 from pyvox.kernels import scatter
 from pyvox.kernels.launch import kernel, locate
 from pyvox.kernels.ray_samples import (
@@ -36,22 +35,19 @@ def _flush(
     PACKED: tl.constexpr,
     MODE: tl.constexpr,
 ) -> None:
-    """Add `pending` [8,lanes,samples] to the grid's gradient, which if packed is all in `d_density`."""
-    LANES: tl.constexpr = pending.shape[1]
+    """Add `pending` [lanes,8,samples] to the grid's gradient, which if packed is all in `d_density`."""
+    LANES: tl.constexpr = pending.shape[0]
     layer, groups, channels, voxels = place
     scene, channel, is_color = group_channels(layer, groups, channels, LANES)
-    lane, due = tl.arange(0, LANES)[None, :, None], due[None, None, :]
     if d_density is not None:
         if PACKED:
-            scatter.add(
-                d_density + layer * voxels * LANES + (voxel * LANES + lane), pending, due, scale, MODE
-            )
+            scatter.add(d_density + layer * voxels * LANES, voxel, due, pending, scale, MODE)
         else:
-            logits = tl.sum(tl.where(lane == 0, pending, 0.0), 1, keep_dims=True)
-            scatter.add(d_density + scene * voxels + voxel, logits, due, scale, MODE)
+            logits = tl.sum(tl.where(tl.arange(0, LANES)[:, None, None] == 0, pending, 0.0), 0)
+            scatter.add(d_density + scene * voxels, voxel, due, logits, scale, MODE)
     if d_color is not None:
-        planes = (d_color + (scene * channels + channel) * voxels)[None, :, None]
-        scatter.add(planes + voxel, pending, due & is_color[None, :, None], scale, MODE)
+        index, is_color = channel[:, None, None] * voxels + voxel, is_color[:, None, None]
+        scatter.add(d_color + scene * channels * voxels, index, due & is_color, pending, scale, MODE)
 
 
 @triton.jit
@@ -107,7 +103,7 @@ def replay(
     LONG: tl.constexpr,
     MODE: tl.constexpr,
 ) -> None:
-    """`clipped` [B,R,8] is scratch space, and `d_clipped` is per layer. LONG rays have more samples than THREADS."""
+    """`clipped` [B,R,8] is scratch space, and `d_clipped` is per layer. LONG: more samples than THREADS."""
     layer, first = locate(rays, run)
     scene, channel, is_color = group_channels(layer, groups, channels, LANES)
     sides, voxels = (side_x, side_y, side_z), side_x * side_y * side_z
@@ -124,11 +120,12 @@ def replay(
 
     scale = 1.0
     if MODE == "fixed":
-        scale = tl.load(scales + layer * LANES + lane)[None, :, None]
+        scale = tl.load(scales + layer * LANES + lane)[:, None, None]
     magnitude = tl.zeros((LANES, THREADS), tl.float64)
-    corners, pending = tl.zeros((8, LANES, THREADS), tl.float32), tl.zeros((8, LANES, THREADS), tl.float32)
+    corners, pending = tl.zeros((LANES, 8, THREADS), tl.float32), tl.zeros((LANES, 8, THREADS), tl.float32)
     held_x = tl.full((THREADS,), -1, tl.int32)
     held_y, held_z = held_x, held_x
+    owed = held_x >= 0  # Whether anything is pending. In empty space and behind a surface, nothing is.
     for member in range(length):
         ray = scene * rays + first + member
         x, y, z = tl.load(clipped + 8 * ray), tl.load(clipped + 8 * ray + 1), tl.load(clipped + 8 * ray + 2)
@@ -156,12 +153,9 @@ def replay(
             cell_y, weight_y, slope_y = along_axis(y + index * stride_y, side_y, 1, ZEROS)
             cell_z, weight_z, slope_z = along_axis(z + index * stride_z, side_z, 2, ZEROS)
             moved = live & ((cell_x != held_x) | (cell_y != held_y) | (cell_z != held_z))
-            due = moved & (held_x >= 0)
-            if LONG:
-                due &= tl.max(tl.max((pending != 0).to(tl.int32), 0), 0) > 0  # The first walk adds nothing.
             voxel = corner_voxels(held_x, held_y, held_z, sides)
-            _flush(d_density, d_color, voxel, pending, due, scale, place, color is None, MODE)
-            pending = tl.where(moved[None, None, :], 0.0, pending)
+            _flush(d_density, d_color, voxel, pending, moved & owed, scale, place, color is None, MODE)
+            pending, owed = tl.where(moved, 0.0, pending), owed & ~moved
             held_x, held_y = tl.where(moved, cell_x, held_x), tl.where(moved, cell_y, held_y)
             held_z = tl.where(moved, cell_z, held_z)
             voxel = corner_voxels(cell_x, cell_y, cell_z, sides)
@@ -169,8 +163,8 @@ def replay(
                 density, color, voxel, moved, corners, layer, groups, channels, voxels, LANES
             )
 
-            shares = (weight_x * weight_y * weight_z)[:, None, :]
-            values = tl.sum(corners * shares, 0)
+            shares = weight_x * weight_y * weight_z
+            values = tl.sum(corners * shares, 1)
             tau, slope, alpha = extinction(values, density_scale * step, live, ACTIVATION)
             through = tl.cumsum(tau, 0)
             if LONG:
@@ -193,11 +187,12 @@ def replay(
             by_value = tl.where(
                 lane[:, None] == 0, tl.where(by_tau != 0, by_tau * slope, 0.0), by_color * weight
             )
-            pending += shares * by_value[None, :, :]
+            pending += shares * by_value[:, None, :]
+            owed |= tl.sum(tl.abs(by_value), 0) != 0
             if MODE == "measure":
                 magnitude += tl.abs(by_value)
             if d_clipped is not None:
-                by_share = tl.sum(corners * by_value[None, :, :], 1)
+                by_share = tl.sum(corners * by_value[:, None, :], 0)
                 by_x = tl.where(live, tl.sum(by_share * (slope_x * weight_y * weight_z), 0), 0.0)
                 by_y = tl.where(live, tl.sum(by_share * (weight_x * slope_y * weight_z), 0), 0.0)
                 by_z = tl.where(live, tl.sum(by_share * (weight_x * weight_y * slope_z), 0), 0.0)
@@ -210,6 +205,6 @@ def replay(
             tl.store(d_clipped + 8 * (layer * rays + first + member) + tl.arange(0, 8), by_ray)
 
     voxel = corner_voxels(held_x, held_y, held_z, sides)
-    _flush(d_density, d_color, voxel, pending, held_x >= 0, scale, place, color is None, MODE)
+    _flush(d_density, d_color, voxel, pending, owed, scale, place, color is None, MODE)
     if MODE == "measure":
         tl.store(scales + tl.program_id(0).to(tl.int64) * LANES + lane, tl.sum(magnitude, 1))

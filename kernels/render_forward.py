@@ -6,7 +6,6 @@ stretch of those rays, so that few rays still fill the card, and the stretches a
 
 import triton
 import triton.language as tl
-
 from pyvox.kernels.launch import kernel, locate
 from pyvox.kernels.ray_samples import (
     along_axis,
@@ -61,7 +60,7 @@ def march(
         bounds + 6 * scene, origins, directions, limits, ray, present, sides, samples
     )
 
-    blended, nothing = tl.zeros((LANES, THREADS), tl.float32), tl.zeros((8, LANES, THREADS), tl.float32)
+    blended, nothing = tl.zeros((LANES, THREADS), tl.float32), tl.zeros((LANES, 8, THREADS), tl.float32)
     thickness = tl.zeros((THREADS,), tl.float32)
     depth, opacity, band = thickness, thickness, thickness
     stretch = tl.cdiv(samples, STRETCHES)
@@ -73,7 +72,7 @@ def march(
         cell_z, weight_z, _ = along_axis(z + index * stride_z, side_z, 2, ZEROS)
         voxel = corner_voxels(cell_x, cell_y, cell_z, sides)
         corners = read_corners(density, color, voxel, live, nothing, layer, groups, channels, voxels, LANES)
-        values = tl.sum(corners * (weight_x * weight_y * weight_z)[:, None, :], 0)
+        values = tl.sum(corners * (weight_x * weight_y * weight_z), 1)
         tau, _slope, alpha = extinction(values, density_scale * step, live, ACTIVATION)
         weight, distance = tl.exp(-thickness) * alpha, start + index * step
         thickness += tau

@@ -9,25 +9,32 @@ from collections.abc import Callable
 import torch
 import triton
 import triton.language as tl
+from pyvox.kernels.vectors import addresses
 from torch import Tensor
 
 
 @triton.jit
 def add(
-    pointers: tl.tensor, values: tl.tensor, mask: tl.tensor, scale: tl.tensor, MODE: tl.constexpr
+    base: tl.tensor,
+    index: tl.tensor,
+    mask: tl.tensor,
+    values: tl.tensor,
+    scale: tl.tensor,
+    MODE: tl.constexpr,
 ) -> None:
-    if MODE == "float":
-        tl.atomic_add(pointers, values, mask, sem="relaxed")
-    elif MODE == "fixed":
-        tl.atomic_add(pointers, (values.to(tl.float64) * scale).to(tl.int64), mask, sem="relaxed")
+    """Like `vectors.store`, but adding."""
+    if MODE != "measure":
+        terms = (values.to(tl.float64) * scale).to(tl.int64) if MODE == "fixed" else values
+        pointers, due = addresses(base, index, mask, values.numel // index.numel)
+        tl.atomic_add(pointers, tl.reshape(terms, pointers.shape), due, sem="relaxed")
 
 
 def repeatable_sums(run: Callable[[str, Tensor, Tensor], None], like: Tensor, programs: int) -> Tensor:
     """Float32 sums shaped `like` [sets, cells, channels], from a kernel with `programs` programs a set.
 
-    `run(mode, sums, scales)` starts the kernel. To measure, each program stores its total magnitude per channel
-    in `scales` [sets, programs, channels]; to add, it reads `scales` [sets, channels]. If a term is not finite,
-    the whole channel is NaN.
+    `run(mode, sums, scales)` starts the kernel. To measure, each program stores its total magnitude per
+    channel in `scales` [sets, programs, channels]; to add, it reads `scales` [sets, channels]. If a term is
+    not finite, the whole channel is NaN.
     """
     sets, _, channels = like.shape
     sums = like.new_zeros(like.shape, dtype=torch.int64)

@@ -3,14 +3,14 @@
 from typing import Any
 
 import torch
-from torch import Tensor
-
 from pyvox.kernels.launch import blocks, launch, power_of_two
 from pyvox.kernels.write_moment import finish, unfinish
 from pyvox.kernels.write_tokens import TOKENS, accumulate, distribute
+from torch import Tensor
+
 from pyvox.ops.calls import Tokens
 
-BUSY_PROGRAMS = 1024  # The tokens are split among about this many programs,
+BUSY_PROGRAMS = 768  # The tokens are split among about this many programs,
 LEAST_SHARE = 256  # each of which takes at least this many.
 
 

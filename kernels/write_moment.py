@@ -2,7 +2,6 @@
 
 import triton
 import triton.language as tl
-
 from pyvox.kernels.launch import kernel
 from pyvox.kernels.write_tokens import load_tile, store_tile
 
@@ -28,7 +27,7 @@ def _unclipped(
     TILE_D: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> tl.tuple:
-    """Store rate · projectionᵀ · diag(gate) · moment. Return its norm, and its inner product with `upstream`."""
+    """Store rate · projectionᵀ · diag(gate) · moment; return its norm and its product with `upstream`."""
     squares, overlap = tl.zeros((), tl.float64), tl.zeros((), tl.float64)
     for top in range(0, D, TILE_D):
         for left in range(0, M, TILE_M):

@@ -2,7 +2,6 @@
 
 import triton
 import triton.language as tl
-
 from pyvox.kernels.launch import kernel, locate
 
 TOKENS = tl.constexpr(64)
@@ -27,6 +26,13 @@ def store_tile(
 ) -> None:
     inside = (row[:, None] < rows) & (column[None, :] < COLUMNS)
     tl.store(matrix + row[:, None] * COLUMNS + column[None, :], tile, inside)
+
+
+@triton.jit
+def _load_kept(tokens: tl.tensor, weight: tl.tensor, column: tl.tensor, COLUMNS: tl.constexpr) -> tl.tensor:
+    """A token without weight is not read, so it may be NaN."""
+    pointers = tokens + tl.arange(0, TOKENS)[:, None] * COLUMNS + column[None, :]
+    return tl.load(pointers, (weight != 0) & (column[None, :] < COLUMNS), 0.0).to(tl.float32)
 
 
 @kernel("activations", "targets", "parts")
@@ -55,12 +61,15 @@ def accumulate(
     skipped = part % splits * share
     first, length = part // splits * count + skipped, tl.minimum(count - skipped, share).to(tl.int32)
     moment = tl.zeros((TILE_D, TILE_M), tl.float32)
-    for done in range(0, length, TOKENS):
-        token, base = tl.arange(0, TOKENS), first + done
-        weight = tl.load(mask + base + token, token < length - done, 0).to(tl.float32)[:, None]
-        left = tl.where(weight != 0, load_tile(targets + base * D, token, row, length - done, D), 0.0)
-        right = load_tile(activations + base * M, token, column, length - done, M)
-        moment = tl.dot(tl.trans(left), tl.where(weight != 0, weight * right, 0.0), moment, PRECISION)
+    token = tl.arange(0, TOKENS)
+    upcoming = tl.load(mask + first + token, token < length, 0)
+    # Pipelining would copy the transposed operand four bytes at a time. Other programs hide the latency.
+    for done in tl.range(0, length, TOKENS, num_stages=1):
+        weight, base = upcoming.to(tl.float32)[:, None], first + done
+        upcoming = tl.load(mask + base + TOKENS + token, token < length - done - TOKENS, 0)
+        left = _load_kept(targets + base * D, weight, row, D)
+        right = weight * _load_kept(activations + base * M, weight, column, M)
+        moment = tl.dot(tl.trans(left), right, moment, PRECISION)
     store_tile(parts + part * D * M, row, column, D, M, moment)
 
 

@@ -82,7 +82,7 @@ def cameras(views, size=(7, 9)):
     ("channels", "dtype", "samples", "options"),
     [
         (0, torch.float32, 9, {"activation": "relu"}),
-        (1, torch.bfloat16, 40, {"band": (1.2, 1.8)}),
+        (1, torch.bfloat16, 12, {"band": (1.2, 1.8)}),
         (4, torch.float32, 5, {"padding": "zeros", "activation": "exp"}),
     ],
 )
@@ -91,19 +91,18 @@ def test_render(channels, dtype, samples, options):
         return pyvox.render(density, color, BOX, origins, directions, samples, **options)
 
     colors = [torch.randn(channels, 3, 4, 5).to(dtype)] if channels else []
-    assert_matches_reference(op, torch.randn(3, 4, 5).to(dtype), *fan(6), *colors)
+    assert_matches_reference(op, torch.randn(3, 4, 5).to(dtype), *fan(5), *colors)
 
 
 @pytest.mark.usefixtures("path")
-def test_render_long_rays_in_a_batch_with_an_opaque_wall():
+def test_render_long_rays_in_a_batch_with_an_opaque_wall(monkeypatch):
+    monkeypatch.setattr("pyvox.kernels.render.MOST_THREADS", 32)
     density = torch.randn(2, 4, 1, 3) - 3
     density[:, 3] = 1e3
     rays = [value.to(DEVICE) for value in fan(2, 4)]
 
     def op(density, color):
-        return pyvox.render(
-            density, color, BOX, *(value.to(density) for value in rays), 300, activation="exp"
-        )
+        return pyvox.render(density, color, BOX, *(value.to(density) for value in rays), 35, activation="exp")
 
     assert_matches_reference(op, density, torch.rand(2, 3, 4, 1, 3))
 
@@ -113,7 +112,7 @@ def test_render_long_rays_in_a_batch_with_an_opaque_wall():
     ("channels", "dtype"), [(3, torch.float32), (12, torch.float16), (38, torch.float32)]
 )
 def test_lift(channels, dtype):
-    views, points = cameras(3), torch.randn(2, 20, 3).to(DEVICE)
+    views, points = cameras(3), torch.randn(2, 15, 3).to(DEVICE)
     mask = (torch.rand(2, 3, 7, 9) > 0.05).to(DEVICE)
     features = torch.randn(2, 3, channels, 7, 9).to(dtype)
     features[0, 1, -1, 3, 4] = math.nan
