@@ -1,4 +1,7 @@
-"""One plan of the lifted model (imagine 36 × 12 steps, score them, choose): closed form against stepping."""
+"""One plan of the lifted model (imagine 36 × 12 steps, score them, choose): closed form against stepping.
+
+The stepped model advances all 36 candidates together, and both sides share the scoring.
+"""
 
 from functools import partial
 

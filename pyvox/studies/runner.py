@@ -186,7 +186,7 @@ def _manifest(study: Study[Config], run: Run[Config]) -> dict[str, Any]:
 
 def _seeds(config: dict[str, Any]) -> dict[str, Any]:
     """Every field whose name mentions a seed, by dotted path."""
-    seeds = {}
+    seeds: dict[str, Any] = {}
     for name, value in config.items():
         if isinstance(value, dict):
             seeds |= {f"{name}.{inner}": seed for inner, seed in _seeds(value).items()}

@@ -7,29 +7,40 @@ import numpy as np
 from pyvox.evaluate.statistics import Gain, Verdict, bootstrap, paired_gain
 from pyvox.studies.world_model.protocol import ABLATIONS, BASELINES, CONSTANT, LIFTED, NETWORKS, TRUE, Config
 
-# A network counts as trained if its one-step error is at most this share of constant velocity's.
+# The control: on every seed, a network's one-step test error is at most this share of constant velocity's.
 TRAINED_ERROR_SHARE = 0.1
+UNCLIPPED_RIVALS = (*NETWORKS, "no gate, no clip", "no features, no clip")
 _WEAKEST_FIRST = (Verdict.HARMFUL, Verdict.NOT_ESTABLISHED, Verdict.PARTIAL, Verdict.SUPPORTED)
 
 
 def analyse(config: Config, trials: list[dict[str, Any]]) -> dict[str, Any]:
     """The claim is that the lifted model beats every baseline in prediction and in planning.
 
-    So the verdict is the weakest of those six, and cannot be SUPPORTED with an undertrained network.
+    So the verdict is the weakest of those six, and cannot be SUPPORTED if a network fails the control.
     """
     names = list(trials[0]["scores"])
     errors = {name: np.stack([trial["scores"][name]["mse"] for trial in trials]) for name in names}
     returns = {name: np.array([trial["scores"][name]["return"] for trial in trials]) for name in names}
 
-    def gains_over(name: str) -> dict[str, Gain]:
+    def gains_over(name: str, model: str = LIFTED) -> dict[str, Gain]:
         # Errors span orders of magnitude, so a prediction gain is a difference of logarithms.
-        logarithms = (np.log10(errors[method][:, -1]) for method in (name, LIFTED))
-        planning = paired_gain(returns[name], returns[LIFTED], higher_is_better=True)
+        logarithms = (np.log10(errors[method][:, -1]) for method in (name, model))
+        planning = paired_gain(returns[name], returns[model], higher_is_better=True)
         return {"prediction": paired_gain(*logarithms), "planning": planning}
 
     gains = {name: gains_over(name) for name in (*BASELINES, *ABLATIONS)}
-    error_share = {name: float((errors[name][:, 0] / errors[CONSTANT][:, 0]).max()) for name in NETWORKS}
-    trained = max(error_share.values()) <= TRAINED_ERROR_SHARE
+    shares = {name: errors[name][:, 0] / errors[CONSTANT][:, 0] for name in NETWORKS}
+    control = {
+        name: {
+            "failing_seeds": np.compress(shares[name] > TRAINED_ERROR_SHARE, config.seeds).tolist(),
+            "worst_test_share": shares[name].max(),
+            "worst_training_share": max(
+                t["training_mse"][name] / t["training_mse"][CONSTANT] for t in trials
+            ),
+        }
+        for name in NETWORKS
+    }
+    trained = not any(check["failing_seeds"] for check in control.values())
     verdicts = {
         name: {task: gain.verdict(trained or name not in NETWORKS) for task, gain in tasks.items()}
         for name, tasks in gains.items()
@@ -39,8 +50,8 @@ def analyse(config: Config, trials: list[dict[str, Any]]) -> dict[str, Any]:
         "verdict": min(claimed, key=_WEAKEST_FIRST.index),
         "verdicts": verdicts,
         "gains": gains,
-        "networks_trained": trained,
-        "one_step_error_share": error_share,
+        "unclipped_gains": {name: gains_over(name, "no clip") for name in UNCLIPPED_RIVALS},
+        "control": control,
         "mse": {
             name: {steps: bootstrap(errors[name][:, steps - 1]) for steps in sorted(config.horizons)}
             for name in names

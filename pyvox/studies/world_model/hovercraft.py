@@ -4,6 +4,7 @@ A state is (position, velocity, beacon position), two coordinates each. An actio
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from pyvox.config import require_positive
 
 STATE_SIZE, ACTION_SIZE = 6, 2
+_ones = cache(np.ones)  # A product with ones sums short rows faster than `sum` does.
 
 
 class Episodes(NamedTuple):
@@ -35,7 +37,8 @@ class Episodes(NamedTuple):
 def path_cost(vectors: np.ndarray) -> np.ndarray:
     """The summed lengths of a path's cost vectors: float64 [...,steps,4] -> [...]."""
     # As complex numbers, each length is one `abs`; a norm over an axis of two would dominate a plan.
-    return np.einsum("...ij->...", np.abs(vectors.view(np.complex128)))
+    lengths = np.abs(vectors.view(np.complex128)).reshape((*vectors.shape[:-2], -1))
+    return lengths.dot(_ones(lengths.shape[-1]))
 
 
 @dataclass(frozen=True)

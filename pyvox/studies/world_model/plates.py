@@ -69,12 +69,24 @@ def _opening(config: Config, results: dict[str, Any]) -> Report:
         f"In planning, it {standing('planning')}.",
         f"Over {len(config.seeds)} seeds, its return minus that of the best baseline ({rival}) is "
         f"{results['gains'][rival]['planning']:.1f}. "
-        f"Its {longest}-step error is {ratio:,.1f} times that baseline's.",
+        f"Its mean {longest}-step error is {ratio:,.1f} times that baseline's.",
         results["verdict"],
-        ""
-        if results["networks_trained"]
-        else "A network baseline is undertrained: raise mlp.steps and gru.steps.",
+        " ".join(
+            _control_notice(name, check)
+            for name, check in results["control"].items()
+            if check["failing_seeds"]
+        ),
     )
+
+
+def _control_notice(name: str, check: dict[str, Any]) -> str:
+    cause = (
+        "It fits its training data, so the cause is generalisation."
+        if check["worst_training_share"] <= TRAINED_ERROR_SHARE
+        else f"It is undertrained: raise {name.lower()}.steps."
+    )
+    seeds = ", ".join(map(str, check["failing_seeds"]))
+    return f"The {name} misses its accuracy control on seed {seeds}, which favours the lifted model. {cause}"
 
 
 def _prediction(section: Section, config: Config, results: dict[str, Any]) -> None:
@@ -133,6 +145,11 @@ def _ablations(section: Section, config: Config, results: dict[str, Any]) -> Non
         ("planning", "Gain in return"),
     ):
         section.plot(plots.differences({name: results["gains"][name][task] for name in ABLATIONS}, label))
+    section.table(
+        ["Unclipped model against", f"Gain in log₁₀ MSE at {longest} steps", "Gain in return"],
+        [[name, *gains.values()] for name, gains in results["unclipped_gains"].items()],
+        "Exploratory: these comparisons are no part of the verdict.",
+    )
 
 
 def _bound(section: Section, config: Config, results: dict[str, Any], first: dict[str, Any]) -> None:
@@ -172,25 +189,22 @@ def _training(section: Section, config: Config, results: dict[str, Any]) -> None
         for name, runs in results["training"].items()
     }
     section.plot(plots.curves(series, "Optimiser steps", "Open-loop validation MSE", log_y=True))
-    rows = []
-    for name in NETWORKS:
-        usual, doubled = results["per_seed"][config.seeds[0]][name], results["trained_twice_as_long"][name]
-        share = results["one_step_error_share"][name]
-        rows.append([name, share, usual["mse"][-1], doubled["mse"][-1], usual["return"], doubled["return"]])
-    longest = f"MSE at {max(config.horizons)}"
     section.table(
+        ["Network", "On the test set", "On the training set"],
+        [[name, c["worst_test_share"], c["worst_training_share"]] for name, c in results["control"].items()],
+        "One-step MSE as a share of constant velocity's, on the worst seed. "
+        f"The control asks for at most {TRAINED_ERROR_SHARE} on the test set.",
+    )
+    runs = {"as set": results["per_seed"][config.seeds[0]], "doubled": results["trained_twice_as_long"]}
+    section.table(
+        ["Network", "Training steps", f"MSE at {max(config.horizons)}", "Return"],
         [
-            "Network",
-            "One-step MSE ÷ constant velocity's",
-            longest,
-            "trained twice as long",
-            "Return",
-            "trained twice as long",
+            [name, length, scores[name]["mse"][-1], scores[name]["return"]]
+            for name in NETWORKS
+            for length, scores in runs.items()
         ],
-        rows,
-        f"The first figure is the worst seed's, and must be at most {TRAINED_ERROR_SHARE}. "
-        f"The others are seed {config.seeds[0]}'s. "
-        "A falling learning rate flattens any curve, so a longer run is the test of convergence.",
+        f"Seed {config.seeds[0]}. A falling learning rate flattens any curve, "
+        "so a longer run is the test of convergence.",
     )
 
 

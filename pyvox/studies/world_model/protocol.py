@@ -148,10 +148,16 @@ class Trial:
         ablated = {name: self.lifted(**changes).rollout for name, changes in ABLATIONS.items()}
         return {
             "scores": {name: self.score(rollout) for name, rollout in (compared | ablated).items()},
+            "training_mse": {name: self._training_error(compared[name]) for name in BASELINES},
             "bound": check_bounds(model, self.test),
             "paths": self._paths(compared),
             "plan_milliseconds": self._plan_times(model, compared),
         }
+
+    def _training_error(self, rollout: Rollout) -> float:
+        """The one-step error on the training set, which tells poor fitting from poor generalisation."""
+        steps = self.training.windows(1)
+        return baselines.open_loop_errors(rollout(steps.states[:, 0], steps.actions), steps)[0]
 
     def _paths(self, rollouts: dict[str, Rollout]) -> dict[str, np.ndarray]:
         """The positions that each model imagines under one run of PD actions, twice the longest horizon."""

@@ -94,7 +94,8 @@ def test_the_verdict_is_the_weakest_comparison(gru, verdict):
     scores[LIFTED] = {"mse": np.full(16, 1e-3), "return": -50.0}
     scores[GRU] |= gru
     bound = {"fitted_radius": 1, "radius": 1, "operator_norm": 1, "share_broken": {"radius": 0, "norm": 0}}
-    trials = [{"scores": scores, "bound": bound, "plan_milliseconds": {}}] * 10
+    fit = {CONSTANT: 1.0, MLP: 0.01, GRU: 0.01}
+    trials = [{"scores": scores, "training_mse": fit, "bound": bound, "plan_milliseconds": {}}] * 10
     assert analysis.analyse(Config(), trials)["verdict"] == verdict
 
 
