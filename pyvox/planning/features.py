@@ -5,9 +5,9 @@ import torch
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-import pyvox
 from pyvox.cameras import Cameras
 from pyvox.evaluate.regions import NEAR_PIXELS
+from pyvox.ops.fill import fill
 from pyvox.planning.environment import Feature, MeasurementEnv
 from pyvox.planning.layers import measured_points
 
@@ -58,7 +58,7 @@ def novelty(env: MeasurementEnv) -> np.ndarray:
     # Boxes shrunk to fit flat walls make far queries many times slower.
     tree = KDTree(points.numpy(), 32, compact_nodes=False, balanced_tree=False)
     cameras, hits = env.cameras, env.reprojected_depth()
-    surface = pyvox.fill(hits, cameras)
+    surface = fill(hits, cameras)
     shares = np.ones(len(env))
     for view, holes in enumerate(hits.isinf()):
         if holes.all():

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import pyvox
 from pyvox.cameras import Cameras
 from pyvox.data.frames import Frames
 from pyvox.evaluate.metrics import true_depth
+from pyvox.ops.reproject import reproject
 
 FARTHEST_HIT = 32  # pixels
 
@@ -34,7 +34,7 @@ class Layer:
     @cached_property
     def depth(self) -> Tensor:
         """[V,H,W] z-buffer, infinite where nothing lands, so that a union is a minimum."""
-        depth = pyvox.reproject(self._points, self._cameras)
+        depth = reproject(self._points, self._cameras)
         np.putmask(depth.numpy(), depth.numpy() == 0, np.inf)
         return depth
 

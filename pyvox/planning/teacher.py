@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import pyvox
 from pyvox.cameras import Cameras
 from pyvox.data.frames import Frames
 from pyvox.errors import InputError
 from pyvox.evaluate.metrics import succeeded, true_depth
 from pyvox.evaluate.regions import NEAR_PIXELS
+from pyvox.ops.fill import fill
 from pyvox.planning.audit import Purpose, Read
 from pyvox.planning.features import pose_gap
 from pyvox.planning.layers import Layer
@@ -85,7 +85,7 @@ class Teacher:
             for query in range(len(truth))
         ]
         low = np.arange(1 << min(_BITS_AT_ONCE, len(self._pool)))
-        depths = torch.stack([self.zbuffer(subset) for subset in low])
+        depths = torch.stack([self.zbuffer(subset) for subset in low.tolist()])
         unions, scores = (
             torch.empty_like(depths),
             np.empty((1 << len(self._pool), len(truth), len(METRICS)), np.float32),
@@ -114,7 +114,7 @@ class Teacher:
         return [self._layers[0], *(self._layers[1 + candidate] for candidate in members(subset))]
 
     def _filled(self, zbuffers: Tensor) -> Tensor:
-        filled = pyvox.fill(zbuffers, self._cameras)
+        filled = fill(zbuffers, self._cameras)
         images = filled.numpy()
         images[images[..., 0, 0] == 0] = self._constant
         return filled

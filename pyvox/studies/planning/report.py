@@ -173,7 +173,7 @@ def show_example(
     query = dataset.truth(episode.scene, episode.queries[:1])
     teacher, truth = Teacher(Pool(context, candidates), query, constant), true_depth(query)[0]
     oracle = best_subset(table["scores"][..., 0].mean(1, dtype=np.float64), budget)
-    rows = {"Truth": {"Measured": Picture.color(query.color[0], "colour"), "Filled": Picture.depth(truth)}}
+    rows = {"Truth": {"Seen": Picture.color(query.color[0]), "Depth": Picture.depth(truth)}}
     for name, subset in (
         ("No extra depth", 0),
         (rule, table["choices"]["subsets"][rule][budget]),
@@ -182,10 +182,12 @@ def show_example(
         depth, added = teacher.predict(subset)[0], [str(episode.candidates[i]) for i in members(subset)]
         error = ((depth - truth).abs() / truth).where(truth > 0, torch.nan)
         rows[name] = {
-            "Measured": Picture.depth(
+            "Seen": Picture.depth(
                 teacher.zbuffer(subset)[0], f"with frame {', '.join(added)}" if added else ""
             ),
-            "Filled": Picture.depth(depth),
+            "Depth": Picture.depth(depth),
             "Error": Picture.error(error, f"AbsRel {table['scores'][subset, 0, 0]:.4f}"),
         }
-    section.pictures(rows, f"The first scene, {episode.scene}, from query frame {episode.queries[0]}.")
+    section.pictures(
+        rows, f"The first scene, {episode.scene}, from query frame {episode.queries[0]}: hits, then filled."
+    )

@@ -7,12 +7,12 @@ from typing import TypedDict
 import numpy as np
 import torch
 
-import pyvox
 from pyvox.data.datasets import Dataset
 from pyvox.data.episodes import Episode
 from pyvox.data.frames import Frames
 from pyvox.evaluate.metrics import true_depth
 from pyvox.evaluate.regions import near_context
+from pyvox.ops.reproject import reproject
 from pyvox.planning import AuditError, MeasurementEnv, Pool, Rule, Teacher, run_rule
 from pyvox.planning.audit import audit_teacher
 from pyvox.planning.features import FEATURES
@@ -98,7 +98,7 @@ def _restricted(scores: np.ndarray, kept: Sequence[int]) -> np.ndarray:
 def _check_unions(teacher: Teacher, context: Frames, candidates: Frames, queries: Frames) -> None:
     """With no candidate and with all of them, the per-frame shortcut must equal the plain computation."""
     for subset, sources in ((0, [context]), ((1 << len(candidates)) - 1, [context, *candidates])):
-        plain = pyvox.reproject(torch.cat([measured_points(source) for source in sources]), queries.cameras)
+        plain = reproject(torch.cat([measured_points(source) for source in sources]), queries.cameras)
         if not torch.equal(teacher.zbuffer(subset).nan_to_num(posinf=0), plain):
             raise AuditError("the per-frame z-buffers differ from one reprojection of all the points")
     if not torch.equal(teacher.covered(0), near_context(context, queries)):
