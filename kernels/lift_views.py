@@ -36,7 +36,8 @@ def _footprint(
     across, down = (u - x).to(tl.float32), (v - y).to(tl.float32)
     right, below = tl.minimum(x + 1, width - 1), tl.minimum(y + 1, height - 1)
     pixels = y * width + x, y * width + right, below * width + x, below * width + right
-    inside, indices = valid, ()
+    inside = valid
+    indices = ()  # type: tl.tuple
     for corner in tl.static_range(4):
         pixel = pixels[corner].to(tl.uint32).to(tl.int64)
         indices += (pixel * SLOTS + slot if LAST else slot.to(tl.int64) * (height * width) + pixel,)

@@ -21,7 +21,7 @@ MOST_THREADS = 256
 class _Layers(NamedTuple):
     """The grid cut into layers: per scene, groups of the density and up to three channels."""
 
-    count: int
+    total: int
     voxels: int
     channels: int
     groups: int
@@ -36,7 +36,7 @@ class _Layers(NamedTuple):
         return self.lanes > 1 and call.rays * call.samples >= PACKING_SAMPLES_PER_VOXEL * self.voxels
 
     def empty(self, like: Tensor, dtype: torch.dtype) -> Tensor:
-        return like.new_empty((self.count, self.voxels, self.lanes), dtype=dtype)
+        return like.new_empty((self.total, self.voxels, self.lanes), dtype=dtype)
 
     def convert(self, function: Any, sets: int, *tensors: Tensor | None) -> None:
         programs = sets * blocks(self.voxels, packed_grid.VOXELS.value)
@@ -52,7 +52,7 @@ def _grid(
     if not packs:
         return call.density, call.color
     packed = layers.empty(call.density, torch.promote_types(call.density.dtype, call.color.dtype))
-    layers.convert(packed_grid.pack, layers.count, call.density, call.color, packed, zeroed)
+    layers.convert(packed_grid.pack, layers.total, call.density, call.color, packed, zeroed)
     return packed, None
 
 
@@ -64,11 +64,11 @@ def _arguments(call: March, layers: _Layers) -> tuple[tuple[Any, ...], dict[str,
 
 def forward(call: March, color: Tensor, depth: Tensor, opacity: Tensor, band: Tensor | None) -> None:
     layers = _Layers.of(call)
-    worth_a_launch = layers.count * call.rays * call.samples >= LAUNCH_SAMPLES
+    worth_a_launch = layers.total * call.rays * call.samples >= LAUNCH_SAMPLES
     grid = _grid(call, layers, worth_a_launch and layers.repay_packing(call))
     shared, constants = _arguments(call, layers)
     constants |= {"num_warps": STRETCHES.value, "registers": 96 if grid[1] is None else 128}
-    programs = layers.count * blocks(call.rays, RAYS.value)
+    programs = layers.total * blocks(call.rays, RAYS.value)
     launch(march, programs, *grid, *shared, color, depth, opacity, band, **constants)
 
 
@@ -97,7 +97,7 @@ def backward(
     constants |= {"THREADS": threads, "LONG": call.samples > threads, "num_warps": threads // 32}
     is_lean = grid[1] is None and d_clipped is None and call.samples <= threads and not repeatable
     constants["registers"] = 128 if is_lean else 255
-    run = min(max(layers.count * call.rays // BUSY_PROGRAMS, 1), LONGEST_RUN.value)
+    run = min(max(layers.total * call.rays // BUSY_PROGRAMS, 1), LONGEST_RUN.value)
     runs = blocks(call.rays, run)
     clipped = call.origins.new_empty((call.scenes, call.rays, 8))
     by_layer = d_clipped
@@ -106,7 +106,7 @@ def backward(
 
     def start(mode: str, target: Tensor | None, scales: Tensor | None, colors: Tensor | None = None) -> None:
         tensors = d_color, d_depth, d_opacity, d_band, target, colors, by_layer, clipped, scales
-        launch(replay, layers.count * runs, *grid, *shared, *tensors, run, **constants, MODE=mode)
+        launch(replay, layers.total * runs, *grid, *shared, *tensors, run, **constants, MODE=mode)
 
     if sums is None:
         zeroed = [None if gradient is None else gradient.zero_() for gradient in (d_density, d_grid_color)]

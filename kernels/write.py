@@ -15,10 +15,13 @@ LEAST_SHARE = 256  # each of which takes at least this many.
 
 
 def _tiling(call: Tokens) -> dict[str, Any]:
-    tile_m, tile_d = (min(max(power_of_two(side), 16), 64) for side in (call.inputs, call.outputs))
+    # Larger tiles spill registers.
+    tile_m, tile_d = min(max(power_of_two(call.inputs), 16), 32), min(max(power_of_two(call.outputs), 16), 64)
     # Three TF32 products reach float32's accuracy on matrix units. AMD's multiply float32 as it is.
     precision = "ieee" if torch.version.hip else "tf32x3"
-    return {"M": call.inputs, "D": call.outputs, "TILE_M": tile_m, "TILE_D": tile_d, "PRECISION": precision}
+    sizes = {"M": call.inputs, "D": call.outputs, "TILE_M": tile_m, "TILE_D": tile_d}
+    # Pipelined, the loops would copy transposed operands four bytes at a time, and run out of registers.
+    return {**sizes, "PRECISION": precision, "num_stages": 1}
 
 
 def forward(call: Tokens, delta: Tensor, moment: Tensor) -> None:

@@ -116,11 +116,11 @@ def unfinish(
             store_tile(d_moment, row, column, D, M, tl.load(gate + row, row < D, 0.0)[:, None] * tile)
             by_gate += tl.sum(tile * load_tile(moment, row, column, D, M), 1)
         tl.store(d_gate + scene * D + row, by_gate, row < D)
-        for left in range(0, D, TILE_D):
-            other = left + tl.arange(0, TILE_D)
-            square = tl.zeros((TILE_D, TILE_D), tl.float32)
+        for left in range(0, D, TILE_M):
+            other = left + tl.arange(0, TILE_M)
+            part = tl.zeros((TILE_D, TILE_M), tl.float32)
             for first in range(0, M, TILE_M):
                 shared = first + tl.arange(0, TILE_M)
                 turned = tl.trans(load_tile(scratch, other, shared, D, M))
-                square = tl.dot(_gated(moment, gate, row, shared, D, M), turned, square, PRECISION)
-            store_tile(d_projection + scene * D * D, row, other, D, D, square)
+                part = tl.dot(_gated(moment, gate, row, shared, D, M), turned, part, PRECISION)
+            store_tile(d_projection + scene * D * D, row, other, D, D, part)

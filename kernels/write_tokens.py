@@ -62,9 +62,8 @@ def accumulate(
     first, length = part // splits * count + skipped, tl.minimum(count - skipped, share).to(tl.int32)
     moment = tl.zeros((TILE_D, TILE_M), tl.float32)
     token = tl.arange(0, TOKENS)
-    upcoming = tl.load(mask + first + token, token < length, 0)
-    # Pipelining would copy the transposed operand four bytes at a time. Other programs hide the latency.
-    for done in tl.range(0, length, TOKENS, num_stages=1):
+    upcoming = tl.load(mask + first + token, token < length, 0)  # Read a turn early: the loads wait for it.
+    for done in range(0, length, TOKENS):
         weight, base = upcoming.to(tl.float32)[:, None], first + done
         upcoming = tl.load(mask + base + TOKENS + token, token < length - done - TOKENS, 0)
         left = _load_kept(targets + base * D, weight, row, D)

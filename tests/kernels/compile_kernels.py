@@ -87,6 +87,7 @@ CASES = {
     "lift repeatably": lambda more: repeatably(lift, 1 + more, 8),
     "write": lambda more: write(16384 + more, 32, 64),
     "write odd": lambda more: write(1 + more, 70, 5, torch.bfloat16),
+    "write wide": lambda more: write(1 + more, 67, 66),
     "project": lambda more: project(1 + more),
 }
 

@@ -30,9 +30,8 @@ def test_sm_90_gets_wide_accesses_no_spills_and_no_recompilation_for_a_new_count
     rows = compiled("sm_90")
     assert {row["kernel"] for row in rows} == KERNELS
     assert not [row for row in rows if row["recompiled"]]
-    assert not [
-        row for row in rows if row.get("stack") or row.get("local")
-    ]  # Reported where cuobjdump exists.
+    # These two are reported where cuobjdump exists.
+    assert not [row for row in rows if row.get("stack") or row.get("local")]
     usual = [row for row in rows if row["case"] in ("render", "lift")]
     assert {row["kernel"] for row in usual if row["wide_loads"]} >= {"march", "replay", "gather", "spread"}
     assert {row["kernel"] for row in usual if row["wide_atomics"]} == {"replay", "spread"}
