@@ -39,6 +39,7 @@ class Protocol:
     optimization: Optimization = field(default_factory=Optimization)
     checkpoints: tuple[int, ...] = (100, 200, 300, 500, 750, 1000, 1500, 2000)  # The last step is always one.
     rays: int = 1024
+    both_contexts: bool = True  # in each step
     seeds: tuple[int, ...] = (20260928, 20260929, 20260930)
 
     def __post_init__(self) -> None:

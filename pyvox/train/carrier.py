@@ -25,6 +25,7 @@ class CarrierRecipe:
     network: CarrierConfig = field(default_factory=CarrierConfig)
     loss: LossWeights = field(default_factory=LossWeights)
     rays: int = 1024  # per step and scene
+    both_contexts: bool = True  # False takes one at random: the same expected loss, at half the cost.
 
     def __post_init__(self) -> None:
         require_positive(self, "rays")
@@ -35,16 +36,14 @@ class CarrierRecipe:
         config, uses_depth = carrier.config, self.loss.uses_depth
         examples = Examples(data.dataset, data.episodes("train"), config.place, self.rays, uses_depth, device)
 
+        def loss(step: int, sample: int) -> dict[str, Tensor]:
+            return example_loss(carrier, examples.draw(self.both_contexts), self.loss)
+
         def validate(step: int) -> dict[str, float]:
             errors = validation_errors(carrier, data.dataset, data.episodes("validation"), uses_depth, device)
             return {"score": errors["absrel" if uses_depth else "color"], **errors}
 
-        return Job(
-            carrier,
-            lambda step, sample: example_loss(carrier, examples.draw(), self.loss),
-            validate,
-            carrier.save,
-        )
+        return Job(carrier, loss, validate, carrier.save)
 
     def _fitted(self, data: Data) -> CarrierConfig:
         if self.network.bounds == "measured" or self.network.near is not None:

@@ -58,7 +58,8 @@ class Examples:
         self._prepared: dict[Episode, _Prepared] = {}
         self._room = CACHE_BYTES
 
-    def draw(self) -> Example:
+    def draw(self, both_contexts: bool = True) -> Example:
+        """A tuple with both of its episode's contexts, or with one of them at random."""
         episode = self._episodes[int(torch.randint(len(self._episodes), ()))]
         contexts, centers, table = self._prepared.get(episode) or self._prepare(episode)
         queries, count, columns = table.shape
@@ -66,6 +67,7 @@ class Examples:
         rows = table.gather(1, pixels[..., None].expand(-1, -1, columns))
         depth = rows[..., 6] if columns == 7 else None
         rays = Rays(centers.expand(*pixels.shape, 3), rows[..., :3], rows[..., 3:6], depth)
+        contexts = contexts if both_contexts else (contexts[int(torch.randint(2, ()))],)
         return Example(episode, contexts, rays, pixels)
 
     def _prepare(self, episode: Episode) -> _Prepared:

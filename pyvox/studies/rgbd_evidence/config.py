@@ -50,7 +50,10 @@ class Config(Protocol):
             variants[MEASURED_NO_DEPTH] = CarrierRecipe(CarrierConfig(self.grid, depth_input=False))
             variants[MEASURED] = CarrierRecipe(CarrierConfig(self.grid))
             variants[FINE] = CarrierRecipe(CarrierConfig(self.fine_grid))
-        return {name: replace(recipe, rays=self.rays) for name, recipe in variants.items()}
+        return {
+            name: replace(recipe, rays=self.rays, both_contexts=self.both_contexts)
+            for name, recipe in variants.items()
+        }
 
 
 PRESETS = {
@@ -59,6 +62,7 @@ PRESETS = {
         Optimization(6, 1e-2),
         checkpoints=(3,),
         rays=64,
+        both_contexts=False,
         seeds=(0, 1),
         grid=6,
         fine_grid=8,
@@ -66,7 +70,8 @@ PRESETS = {
     "laptop": Config(
         DataConfig({"train": 24, "validation": 8, "test": 16}, size=(48, 60)),
         Optimization(1500, 1e-2, "cosine", warmup=50),
-        checkpoints=(100, 300, 600, 900, 1200),
+        checkpoints=(50, 100, 200, 300, 600, 900, 1200),
+        both_contexts=False,
     ),
     "full": Config(),
 }
