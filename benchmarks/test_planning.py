@@ -8,6 +8,7 @@ from benchmarks import classical_planning
 from pyvox.data.episodes import EpisodeConfig, make_episode
 from pyvox.data.rooms import generate_scan
 from pyvox.planning import RULES, Pool, Teacher
+from pyvox.studies.planning.config import PlanningConfig
 from pyvox.studies.planning.tables import choose_all
 
 
@@ -23,7 +24,7 @@ def one_core():
 @pytest.mark.parametrize("scan", ["generated room", "hololens_sofa", "redwood_livingroom1"])
 def test_episode(compare, one_core, request, scan):
     if scan == "generated room":
-        frames = generate_scan(0, frames=16, size=(128, 160))
+        frames = generate_scan(0, frames=16, size=(128, 160), speed=PlanningConfig.speed)
     else:
         frames = pyvox.read(request.getfixturevalue("sample_data") / scan, size=(128, 160), stop=16)
     episode = make_episode(scan, 16, EpisodeConfig(placement="between"))

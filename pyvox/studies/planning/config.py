@@ -10,6 +10,8 @@ class PlanningConfig:
     rooms: int = 83
     first_room: int = 820_000
     training_rooms: int = 8  # Rooms from 0 on, which give the constant for a view with no hit.
+    # Metres a frame in the rooms. At a video's pace the context covers the queries, and no choice matters.
+    speed: float = 0.5
     size: tuple[int, int] = (128, 160)
     # Queries at fixed places would make the best frame a fixed one too, which a rule could simply name.
     episode: EpisodeConfig = field(default_factory=lambda: EpisodeConfig(placement="between", far_queries=2))

@@ -23,7 +23,9 @@ def open_scenes(config: PlanningConfig, data: Path | None) -> Scenes:
     dataset: Dataset
     if data is None:
         span = config.episode.span
-        dataset = GeneratedRooms(config.rooms, first=config.first_room, frames=span, size=config.size)
+        dataset = GeneratedRooms(
+            config.rooms, first=config.first_room, frames=span, size=config.size, speed=config.speed
+        )
     else:
         dataset = ScanFolder(data, size=config.size)
     if protected := sorted(set(dataset.names) & set(config.protected)):
