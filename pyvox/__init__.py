@@ -19,16 +19,16 @@ _LAZY = {
     "fill": "pyvox.ops.fill",
     "Frames": "pyvox.data.frames",
     "read": "pyvox.data.readers",
-    "Scene": "pyvox.model.scene",
+    "Scene": "pyvox.stream.scene",
     "choose_frames": "pyvox.planning",
 }
 
 if TYPE_CHECKING:
     from pyvox.data.frames import Frames
     from pyvox.data.readers import read
-    from pyvox.model.scene import Scene
     from pyvox.ops.fill import fill
     from pyvox.planning import choose_frames
+    from pyvox.stream.scene import Scene
 
 __all__ = [
     "Cameras",

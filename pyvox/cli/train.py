@@ -6,17 +6,22 @@ import typer
 
 def train(
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
+    model: Annotated[str, typer.Option(help="carrier, or refiner: the model of pyvox.Scene.")] = "carrier",
     config: Annotated[Path | None, typer.Option(help="A TOML file of changes to the defaults.")] = None,
     data: Annotated[Path | None, typer.Option(help="A folder of scans, in place of generated rooms.")] = None,
-    weights: Annotated[Path | None, typer.Option(help="A saved model to fine-tune.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="A saved model to fine-tune, or shipped.")] = None,
     device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; a GPU if there is one.")] = None,
 ) -> None:
     """Train a model, and write model.safetensors. Under torchrun, train data-parallel."""
     from pyvox.config import read_config
+    from pyvox.model.completion.refiner import SHIPPED
     from pyvox.studies.ranks import choose_device
     from pyvox.train import run
 
-    settings = run.TrainConfig() if config is None else read_config(config, run.TrainConfig())
+    if weights == Path("shipped"):
+        model, weights = "refiner", SHIPPED
+    settings = run.default_config(model, fine_tuning=weights is not None)
+    settings = settings if config is None else read_config(config, settings)
     history = run.train(settings, out, scans=data, weights=weights, device=choose_device(device))
     if run.is_first_rank():
         for row in history.evaluations:

@@ -13,6 +13,7 @@ from pyvox.ops.march import march
 from pyvox.reference.render import ACTIVATIONS
 
 MAX_VOXELS = 2**30  # Kernels index within a grid in 32 bits.
+MAX_SIDE = 2**20  # And along an axis in float32.
 MAX_SAMPLES = 2**16
 FLAT = 1e-12  # A vector this short has no direction.
 
@@ -145,8 +146,10 @@ def _broadcast(name: str, value: Tensor, shape: Sequence[int]) -> Tensor:
 
 def _check_grid(density: Tensor, color: Tensor | None, batch: tuple[int, ...]) -> None:
     grid = density.shape[-3:]
-    if not 0 < grid[0] * grid[1] * grid[2] <= MAX_VOXELS:
-        raise ValueError(f"density must have 1 to {MAX_VOXELS:,} voxels a scene, got {list(grid)}")
+    if not 0 < grid[0] * grid[1] * grid[2] <= MAX_VOXELS or max(grid) > MAX_SIDE:
+        raise ValueError(
+            f"density must have 1 to {MAX_VOXELS:,} voxels, and {MAX_SIDE:,} a side; got {list(grid)}"
+        )
     if color is not None:
         checks.check_float("color", color, density)
         if color.ndim != density.ndim + 1 or color.shape[-3:] != grid or color.shape[:-4] != batch:

@@ -15,6 +15,7 @@ from pyvox.train.data import DataConfig
 from pyvox.train.job import Recipe
 from pyvox.train.journal import History
 from pyvox.train.loop import Optimization, fit, seeded
+from pyvox.train.refiner import RefinerRecipe
 
 MODEL_FILE = "model.safetensors"
 
@@ -23,12 +24,13 @@ MODEL_FILE = "model.safetensors"
 class TrainConfig:
     """`model` names the field that holds its `Recipe`: a new kind of model is one more name and field."""
 
-    model: Literal["carrier"] = "carrier"
+    model: Literal["carrier", "refiner"] = "carrier"
     validate_every: int = 250
     checkpoint_every: int = 100
     data: DataConfig = field(default_factory=DataConfig)
     optimization: Optimization = field(default_factory=lambda: Optimization(3000, 1e-2, "cosine", warmup=50))
     carrier: CarrierRecipe = field(default_factory=CarrierRecipe)
+    refiner: RefinerRecipe = field(default_factory=RefinerRecipe)
 
     def __post_init__(self) -> None:
         require_positive(self, "validate_every", "checkpoint_every")
@@ -37,6 +39,21 @@ class TrainConfig:
     @property
     def recipe(self) -> Recipe:
         return getattr(self, self.model)
+
+
+def default_config(model: str, fine_tuning: bool = False) -> TrainConfig:
+    """The settings that suit a kind of model. The refiner's, from scratch, made the shipped weights."""
+    if model == "carrier":
+        return TrainConfig()
+    if model != "refiner":
+        raise InputError(f'the model must be "carrier" or "refiner", got {model!r}')
+    if fine_tuning:
+        data = DataConfig({"train": 96, "validation": 16}, (128, 160), episodes_per_scene=256)
+        return TrainConfig("refiner", 50, 50, data, Optimization(500, 3e-4, "cosine", warmup=20))
+    data = DataConfig({"train": 3000, "validation": 32}, (128, 160))
+    return TrainConfig(
+        "refiner", 1000, 500, data, Optimization(12_000, 2.5e-3, "cosine", 100, weight_decay=0.05)
+    )
 
 
 def train(

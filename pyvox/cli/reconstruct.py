@@ -1,0 +1,58 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from pyvox import Frames, Scene
+
+Out = Annotated[Path, typer.Option(help="The folder for the scene, surfaces, results.json and report.html.")]
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; a GPU if there is one.")]
+
+
+def reconstruct(
+    path: Annotated[Path, typer.Argument(help="A folder of posed RGB-D frames.")],
+    out: Out = Path("out"),
+    size: Annotated[str, typer.Option(help="HEIGHTxWIDTH to work at, or native.")] = "128x160",
+    start: Annotated[int | None, typer.Option(help="The first frame, from 0.")] = None,
+    stop: Annotated[int | None, typer.Option(help="The frame to stop before.")] = None,
+    stride: Annotated[int, typer.Option(help="Take every so many frames.")] = 1,
+    layout: Annotated[str | None, typer.Option(help="The layout, if it is not recognised.")] = None,
+    intrinsics: Annotated[
+        tuple[float, float, float, float] | None,
+        typer.Option(help="fx fy cx cy, in place of the scan's own."),
+    ] = None,
+    depth_scale: Annotated[float | None, typer.Option(help="Stored depth units per metre.")] = None,
+    model: Annotated[str | None, typer.Option(help='"grid", or a file from `pyvox train`.')] = None,
+    device: Device = None,
+) -> None:
+    """Build a scene from a scan, score it on every eighth frame, and export it."""
+    import re
+
+    import pyvox
+    from pyvox.errors import InputError
+    from pyvox.studies.ranks import choose_device
+
+    sides = re.fullmatch(r"(\d+)[x×X, ](\d+)", size)
+    if not sides and size != "native":
+        raise InputError(f"--size must be HEIGHTxWIDTH, such as 128x160, or native; got {size!r}")
+    frames = pyvox.read(
+        path,
+        (int(sides[1]), int(sides[2])) if sides else None,
+        start=start,
+        stop=stop,
+        stride=stride,
+        layout=layout,
+        intrinsics=intrinsics,
+        depth_scale=depth_scale,
+    )
+    run(frames, out, path.resolve().name, lambda: pyvox.Scene(model, device=choose_device(device)))
+
+
+def run(frames: "Frames", out: Path, name: str, new_scene: Callable[[], "Scene"]) -> None:
+    from pyvox.reconstruct import reconstruct
+    from pyvox.report.reconstruction import summary
+
+    typer.echo(summary(reconstruct(frames, out, name, new_scene)))
+    typer.echo(f"Report: {out / 'report.html'}")

@@ -1,0 +1,36 @@
+"""Reproject + fill: the baseline that a scene model has to beat."""
+
+from collections.abc import Sequence
+
+import torch
+
+import pyvox
+from pyvox.cameras import Cameras
+from pyvox.model.keyframes import Keyframe
+from pyvox.model.scene_model import View
+from pyvox.ops.fill import fill_channels
+
+
+class ReprojectAndFill:
+    """Each pixel takes the depth and colour of its nearest point, and holes are filled harmonically."""
+
+    def __init__(self, keyframes: Sequence[Keyframe]) -> None:
+        self.keyframes = list(keyframes)
+        self.points = [frame.points() for frame in keyframes]
+        self.constant = float(torch.tensor([frame.reach for frame in keyframes]).median())
+
+    def view(self, camera: Cameras) -> View:
+        buffers = torch.cat([pyvox.reproject(points, camera) for points in self.points])
+        depth, source = torch.where(buffers > 0, buffers, torch.inf).min(0, keepdim=True)
+        measured = depth < torch.inf
+        color = depth.new_zeros(3, depth.numel())
+        for index in source[measured].unique().tolist():
+            pixels, distance, valid = camera.project(self.points[index])
+            x, y = pixels[valid].round().long().unbind(-1)
+            wins = (source[0, y, x] == index) & (distance[valid] <= 1.00001 * depth[0, y, x])
+            color[:, (y * camera.size[1] + x)[wins]] = (
+                self.keyframes[index].color.flatten(1)[:, valid[0]][:, wins] / 255
+            )
+        filled = pyvox.fill(depth, camera)
+        color = fill_channels(color.view(1, 3, *camera.size), measured)
+        return View(torch.where(filled > 0, filled, self.constant), color, measured)
