@@ -21,7 +21,9 @@ class FreeSpace:
         self.origin = corners.min(0) - 0.5
         self._x, self._y = self.origin.tolist()
         shape = np.ceil((corners.max(0) + 0.5 - self.origin) / CELL).astype(int)
-        cells = ((_covered_points(room.solids, low - HEADROOM, high + HEADROOM) - self.origin) / CELL).astype(int)
+        cells = ((_covered_points(room.solids, low - HEADROOM, high + HEADROOM) - self.origin) / CELL).astype(
+            int
+        )
         empty = np.ones(shape, bool)
         empty[tuple(cells.clip(0, shape - 1).T)] = False
         self._clearance = ndimage.distance_transform_edt(empty) * CELL
@@ -69,7 +71,9 @@ class FreeSpace:
                 break
         line = (np.array(cells) + 0.5) * CELL + self.origin
         smooth = ndimage.uniform_filter1d(line, 5, axis=0, mode="nearest")
-        return np.where(self._free[tuple(((smooth - self.origin) / CELL).astype(int).T)][:, None], smooth, line)
+        return np.where(
+            self._free[tuple(((smooth - self.origin) / CELL).astype(int).T)][:, None], smooth, line
+        )
 
     def _cell(self, x: float, y: float) -> tuple[int, int]:
         return int((x - self._x) / CELL), int((y - self._y) / CELL)

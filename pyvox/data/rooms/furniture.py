@@ -295,7 +295,12 @@ def tub(b: Builder, width: float, depth: float) -> None:
 
 
 def stairs(b: Builder, width: float, depth: float) -> None:
-    tread, rail, steps, side = b.material(finish.board), b.material(finish.metal), int(width / 0.27), b.dice.sign()
+    tread, rail, steps, side = (
+        b.material(finish.board),
+        b.material(finish.metal),
+        int(width / 0.27),
+        b.dice.sign(),
+    )
     run, y = side * width / steps, depth / 2 - 0.04
     for step in range(steps):
         x, top = (step + 0.5 - steps / 2) * run, 0.18 * (step + 1)
@@ -312,7 +317,9 @@ def coat_stand(b: Builder, width: float, depth: float) -> None:
         b.rod((0, 0, 0.45), (x, y, 0), 0.012, frame)
         b.rod((0, 0, height - 0.2), (0.7 * x, 0.7 * y, height), 0.009, frame)
         if dice.chance(0.5):
-            b.blob((x / 2, y / 2, height - 0.55), (0.2, 0.36, 0.9), b.material(finish.fabric, 6), (2 * arm, 0, 0))
+            b.blob(
+                (x / 2, y / 2, height - 0.55), (0.2, 0.36, 0.9), b.material(finish.fabric, 6), (2 * arm, 0, 0)
+            )
 
 
 def floor_plant(b: Builder, width: float, depth: float) -> None:

@@ -107,7 +107,9 @@ def tiles(dice: Dice) -> Material:
 
 
 def planks(dice: Dice) -> Material:
-    return wood(dice)._replace(pattern=Pattern.TILES, scale=(dice(0.5, 2), dice(5, 12)), detail=dice(0.2, 0.8))
+    return wood(dice)._replace(
+        pattern=Pattern.TILES, scale=(dice(0.5, 2), dice(5, 12)), detail=dice(0.2, 0.8)
+    )
 
 
 def flooring(dice: Dice) -> Material:

@@ -132,7 +132,9 @@ class Walker:
         marks = np.cumsum([0, *self.strides[:-1]])
         line = self.free.wander(self.dice, marks[-1] + 1, stay)
         gone = np.cumsum([0, *np.hypot(*np.diff(line, axis=0).T)])
-        here, ahead = (np.stack([np.interp(marks + lead, gone, axis) for axis in line.T], 1) for lead in (0, 1))
+        here, ahead = (
+            np.stack([np.interp(marks + lead, gone, axis) for axis in line.T], 1) for lead in (0, 1)
+        )
         return here, ahead
 
 

@@ -23,7 +23,11 @@ def stack(b: Builder, width: float, height: float) -> None:
 
 
 def bottle(b: Builder, width: float, height: float) -> None:
-    radius, tall, material = width * b.dice(0.12, 0.25), min(height, width * b.dice(0.9, 1.6)), _any_material(b)
+    radius, tall, material = (
+        width * b.dice(0.12, 0.25),
+        min(height, width * b.dice(0.9, 1.6)),
+        _any_material(b),
+    )
     b.column((0, 0, 0), radius, 0.65 * tall, material)
     b.column((0, 0, 0.65 * tall), radius, 0.35 * tall, material, 0.25)
 
@@ -83,7 +87,22 @@ def laptop(b: Builder, width: float, height: float) -> None:
     b.box((0, -0.42 * width, 0), size, b.material(finish.screen), turn=(0, 0.25, 0))
 
 
-SMALL = (carton, carton, stack, stack, bottle, bottle, vessel, vessel, vessel, vase, heap, plant, lamp, laptop)
+SMALL = (
+    carton,
+    carton,
+    stack,
+    stack,
+    bottle,
+    bottle,
+    vessel,
+    vessel,
+    vessel,
+    vase,
+    heap,
+    plant,
+    lamp,
+    laptop,
+)
 ON_SHELVES = (carton, carton, stack, bottle, vessel, vase, heap)
 ON_FLOOR = (carton, carton, heap, heap, vessel, vase, stack)
 
