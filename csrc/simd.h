@@ -72,6 +72,15 @@ PYVOX_INLINE V max(V a, V b) {
     return a > b ? a : b;
 }
 
+// GCC would compare and blend when one side is a constant.
+#if defined(__AVX512F__) && !defined(PYVOX_LANES)
+PYVOX_INLINE Vec min(Vec a, Vec b) { return _mm512_min_ps(a, b); }
+PYVOX_INLINE Vec max(Vec a, Vec b) { return _mm512_max_ps(a, b); }
+#elif defined(__AVX2__) && !defined(PYVOX_LANES)
+PYVOX_INLINE Vec min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+PYVOX_INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+#endif
+
 // NaN becomes `low`, so a clamped coordinate is always safe to index with.
 template <class V>
 PYVOX_INLINE V clamp(V value, V low, V high) {

@@ -103,7 +103,7 @@ class Keyframes:
                 self.settled.append(oldest)
 
     def saved(self) -> Saved:
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for index, frame in enumerate(self.all()):
             parts = (
                 frame.color,
@@ -146,7 +146,8 @@ class Keyframes:
         depth = torch.where(depth > 0, depth, torch.inf)
         covers = (depth < 1.25 * depth.amin(0)).float()
         nearness = 1 / (0.25 + remoteness(frames, camera))
-        wanted, chosen = torch.ones_like(covers[0]), []
+        wanted = torch.ones_like(covers[0])
+        chosen: list[int] = []
         for _ in range(MOST_PER_VIEW):
             gain = (covers @ wanted + 0.01) * nearness
             gain[chosen] = -1

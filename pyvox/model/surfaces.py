@@ -89,7 +89,7 @@ def mesh(keyframes: Sequence[Keyframe]) -> Surface:
         corners.append(piece[0])
         faces.append(piece[1] + total)
         total += len(points)
-    vertices, color, triangles = map(np.concatenate, (corners, colors, faces))
+    vertices, color, triangles = np.concatenate(corners), np.concatenate(colors), np.concatenate(faces)
     # Neighbouring blocks share the voxel edges on their faces. A vertex is known by its edge.
     edges = _cell_keys(np.floor(vertices) + np.ceil(vertices))
     _, kept, renumbered = np.unique(edges, return_index=True, return_inverse=True)

@@ -36,7 +36,7 @@ class Views(NamedTuple):
     cam_to_world: Tensor  # [B,V,4,4]
     scenes: int  # B
     views: int  # V
-    count: int  # N
+    count: int  # type: ignore[assignment]  # N
     height: int
     width: int
 
@@ -58,6 +58,6 @@ class Tokens(NamedTuple):
     rate: float
     max_norm: float  # may be inf
     scenes: int  # B
-    count: int  # N
+    count: int  # type: ignore[assignment]  # N
     inputs: int  # m
     outputs: int  # d

@@ -106,7 +106,7 @@ def _forward(*args: Any) -> tuple[Tensor, Tensor]:
     return cue, slope
 
 
-_depth_cue = library.define(
+_depth_cue = library.Op(
     "depth_cue(Tensor depth, Tensor points, Tensor intrinsics, Tensor cam_to_world, Tensor sigma, "
     "bool with_slope, str backend) -> (Tensor, Tensor)",
     _forward,
@@ -124,4 +124,4 @@ def _gradients(ctx: Any, d_cue: Tensor | None, _: Tensor | None) -> list[Tensor 
     return [None, None, None, None, d_sigma, None, None]
 
 
-library.differentiate(_depth_cue, _save, _gradients)
+_depth_cue.differentiate(_save, _gradients)

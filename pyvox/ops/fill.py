@@ -67,7 +67,7 @@ def _run_channels(values: Tensor, known: Tensor, chosen: str) -> Tensor:
     return reference.fill_channels(values, known).contiguous()
 
 
-_fill = library.define("fill(Tensor depth, Tensor intrinsics, str backend) -> Tensor", _run_depth, _allocate)
-_fill_channels = library.define(
+_fill = library.Op("fill(Tensor depth, Tensor intrinsics, str backend) -> Tensor", _run_depth, _allocate)
+_fill_channels = library.Op(
     "fill_channels(Tensor values, Tensor known, str backend) -> Tensor", _run_channels, _allocate
 )

@@ -1,20 +1,73 @@
-"""Registration with torch.library, which lets torch.compile and CUDA graphs see through an op."""
+"""Registration with torch.library, which lets torch.compile and other tracers see through an op."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 _library = torch.library.Library("pyvox", "DEF")
+_PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None), bool, int, float, str, list, tuple})
 
 
-def define(schema: str, run: Callable[..., Any], allocate: Callable[..., Any]) -> Any:
-    """Register `torch.ops.pyvox.<name>` and return it. `allocate` makes its outputs without filling them."""
-    name = _library.define(schema)
-    _library.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"pyvox::{name}", allocate, lib=_library)
-    return getattr(torch.ops.pyvox, name).default
+class Op:
+    """`torch.ops.pyvox.<name>`. `allocate` makes the outputs of `run` without filling them.
+
+    The dispatcher costs as much as a small kernel, so a call goes around it when nothing there would act.
+    """
+
+    def __init__(self, schema: str, run: Callable[..., Any], allocate: Callable[..., Any]) -> None:
+        self._name, self._run = _library.define(schema), run
+        self._record: Callable[..., Any] = run
+        _library.impl(self._name, run, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"pyvox::{self._name}", allocate, lib=_library)
+        self._registered = getattr(torch.ops.pyvox, self._name).default
+
+    def __call__(self, *args: Any) -> Any:
+        if torch.compiler.is_compiling() or _is_watched() or not _PLAIN.issuperset(map(type, args)):
+            return self._registered(*args)
+        # Forward-mode differentiation goes to autograd too, which refuses it.
+        if (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)) or forward_ad._current_level >= 0:
+            return self._record(*args)
+        return self._run(*args)
+
+    def differentiate(
+        self, save: Callable[..., None], backward: Callable[..., Sequence[Tensor | None]]
+    ) -> None:
+        """Give the op its gradient. `backward` gets None for outputs that the loss did not use."""
+
+        def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+            ctx.set_materialize_grads(False)
+            save(ctx, inputs, output)
+
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            output = self._run(*inputs)
+            setup_context(ctx, inputs, output)
+            return output
+
+        def first_order(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
+            if not torch.is_grad_enabled():
+                return tuple(backward(ctx, *upstream))
+            with torch.no_grad():
+                gradients = backward(ctx, *upstream)
+            return tuple(None if g is None else _FirstOrderOnly.apply(g.requires_grad_()) for g in gradients)
+
+        torch.library.register_autograd(
+            self._registered, first_order, setup_context=setup_context, lib=_library
+        )
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(first_order)}
+        self._record = type(self._name.title(), (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+
+
+def _is_watched() -> bool:
+    """Whether a dispatch mode, a function transform, a tracer or the profiler wants to see each op."""
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch.autograd._profiler_enabled()
+    )
 
 
 class _FirstOrderOnly(torch.autograd.Function):
@@ -25,25 +78,6 @@ class _FirstOrderOnly(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> Tensor:
         raise RuntimeError('the fused ops have no second derivative; use pyvox.backend("reference")')
-
-
-def differentiate(
-    op: Any, save: Callable[..., None], backward: Callable[..., Sequence[Tensor | None]]
-) -> None:
-    """Give an op its gradient. `backward` gets None for outputs that the loss did not use."""
-
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.set_materialize_grads(False)
-        save(ctx, inputs, output)
-
-    def first_order(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        if not torch.is_grad_enabled():
-            return tuple(backward(ctx, *upstream))
-        with torch.no_grad():
-            gradients = backward(ctx, *upstream)
-        return tuple(None if g is None else _FirstOrderOnly.apply(g.requires_grad_()) for g in gradients)
-
-    torch.library.register_autograd(op, first_order, setup_context=setup_context, lib=_library)
 
 
 def dense(tensor: Tensor | None) -> Tensor | None:

@@ -128,13 +128,13 @@ def _backward(
 
 
 _INPUTS = "Tensor features, Tensor points, Tensor intrinsics, Tensor cam_to_world, Tensor? mask"
-_lift = library.define(
+_lift = library.Op(
     f"lift({_INPUTS}, Tensor? mean, Tensor? variance, Tensor? count, Tensor? direction, str backend)"
     " -> (Tensor, Tensor, Tensor, Tensor)",
     _forward,
     _allocate,
 )
-_lift_backward = library.define(
+_lift_backward = library.Op(
     f"lift_backward({_INPUTS}, Tensor mean, Tensor count, Tensor? d_mean, Tensor? d_variance, str backend)"
     " -> Tensor",
     _backward,
@@ -167,4 +167,4 @@ def _gradients(
     return gradients
 
 
-library.differentiate(_lift, _save, _gradients)
+_lift.differentiate(_save, _gradients)

@@ -134,10 +134,10 @@ def _backward(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
     return gradients
 
 
-_march = library.define(
+_march = library.Op(
     f"render({_INPUTS}, Tensor? clipped, {_OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor)", _forward, _allocate
 )
-_march_backward = library.define(
+_march_backward = library.Op(
     f"render_backward({_INPUTS}, Tensor? d_color, Tensor? d_depth, Tensor? d_opacity, Tensor? d_band, "
     f"{_OPTIONS}, bool[3] wanted) -> (Tensor, Tensor, Tensor)",
     _backward,
@@ -160,4 +160,4 @@ def _gradients(ctx: Any, *upstream: Tensor | None) -> list[Tensor | None]:
     return [density, color, None, None, None, None, clipped, *[None] * len(ctx.options)]
 
 
-library.differentiate(_march, _save, _gradients)
+_march.differentiate(_save, _gradients)

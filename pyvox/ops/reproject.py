@@ -52,7 +52,7 @@ def _forward(*args: Any) -> Tensor:
     return depth
 
 
-_reproject = library.define(
+_reproject = library.Op(
     "reproject(Tensor points, Tensor intrinsics, Tensor cam_to_world, SymInt height, SymInt width, str backend)"
     " -> Tensor",
     _forward,

@@ -116,8 +116,8 @@ _INPUTS = (
     "Tensor activations, Tensor targets, Tensor gate, Tensor projection, Tensor mask, "
     "float rate, float max_norm, str backend"
 )
-_write = library.define(f"write({_INPUTS}) -> (Tensor, Tensor)", _forward, _allocate)
-_write_backward = library.define(
+_write = library.Op(f"write({_INPUTS}) -> (Tensor, Tensor)", _forward, _allocate)
+_write_backward = library.Op(
     f"write_backward({_INPUTS}, Tensor moment, Tensor d_delta, bool[2] wanted) -> (Tensor, Tensor, Tensor, Tensor)",
     _backward,
     _allocate_gradients,
@@ -139,4 +139,4 @@ def _gradients(ctx: Any, d_delta: Tensor | None, _: Tensor | None) -> list[Tenso
     return [result if need else None for result, need in zip(results, needed, strict=True)] + [None] * 4
 
 
-library.differentiate(_write, _save, _gradients)
+_write.differentiate(_save, _gradients)

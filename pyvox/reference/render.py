@@ -1,5 +1,7 @@
 """Volume rendering of a dense grid."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -7,7 +9,7 @@ from torch import Tensor
 PARALLEL = 1e-12  # A smaller component of a unit direction counts as zero.
 MAX_EXP_LOGIT = 60.0  # Keeps "exp" finite in float32.
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "softplus": F.softplus,
     "relu": F.relu,
     "exp": lambda logits: logits.clamp(max=MAX_EXP_LOGIT).exp(),

@@ -94,10 +94,9 @@ def window_examples(window: Frames, rng: np.random.Generator) -> list[Example]:
     examples = []
     for dense in (False, True):
         order = np.arange(count)[:: rng.choice([1, -1])]
-        last = max(count - 1 - rng.integers(3, 8), 0)
-        chosen = np.linspace(
-            last, 0, min(rng.integers(5, 14) if dense else rng.choice([1, 2, 3, 3, 3, 4]), last + 1)
-        )
+        last = max(count - 1 - int(rng.integers(3, 8)), 0)
+        views = int(rng.integers(5, 14) if dense else rng.choice([1, 2, 3, 3, 3, 4]))
+        chosen = np.linspace(last, 0, min(views, last + 1))
         context = order[chosen.round().astype(int)].tolist()
         later, others = order[last + 1 :], np.setdiff1d(order, context)
         frames = window[context]

@@ -5,6 +5,7 @@ import multiprocessing
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pyvox
@@ -225,6 +226,20 @@ def test_a_second_derivative_is_refused():
     (gradient,) = torch.autograd.grad(op(**inputs).depth.sum(), density, create_graph=True)
     with pytest.raises(RuntimeError, match="second derivative"):
         (gradient.square().sum() + density.sum()).backward()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
+def test_forward_mode_is_refused():
+    op, inputs, _ = case("write")
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError):
+        op(**inputs | {"gate": forward_ad.make_dual(inputs["gate"], inputs["gate"])})
+
+
+def test_the_profiler_sees_the_ops():
+    op, inputs, _ = case("write")
+    with torch.autograd.profiler.profile() as profile:
+        op(**inputs)
+    assert "pyvox::write" in {event.name for event in profile.function_events}
 
 
 def test_a_missing_backend_is_not_replaced(monkeypatch):
