@@ -56,14 +56,16 @@ class Protocol:
         return self.open(path).manifest.to_json()
 
 
-def train_models(run: Run[Any], jobs: Mapping[str, Callable[[], Job]]) -> dict[str, list[Trained]]:
-    """Train each job once per seed of the run's `Protocol`, as resumable units: [name][seed].
+def train_models(
+    run: Run[Any], jobs: Mapping[str, Callable[[], Job]], stage: Protocol | None = None
+) -> dict[str, list[Trained]]:
+    """Train each job once per seed of the run's `Protocol`, or of `stage`, as resumable units: [name][seed].
 
     One seed gives every job the same generator for its initial weights, and the same training tuples.
     A result holds the selected "weights", their "best_step", the "evaluations", and "last": each loss
     term's mean over the last 100 steps.
     """
-    protocol: Protocol = run.config
+    protocol: Protocol = stage or run.config
 
     def train(unit: tuple[str, int]) -> Trained:
         name, seed = unit

@@ -31,7 +31,7 @@ class CarrierRecipe:
         require_positive(self, "rays")
 
     def prepare(self, data: Data, device: torch.device, weights: Path | None = None) -> Job:
-        carrier = Carrier(self._fitted(data)) if weights is None else self._load(weights)
+        carrier = Carrier(self.fitted(data)) if weights is None else self._load(weights)
         carrier.to(device)
         config, uses_depth = carrier.config, self.loss.uses_depth
         examples = Examples(data.dataset, data.episodes("train"), config.place, self.rays, uses_depth, device)
@@ -45,7 +45,7 @@ class CarrierRecipe:
 
         return Job(carrier, loss, validate, carrier.save)
 
-    def _fitted(self, data: Data) -> CarrierConfig:
+    def fitted(self, data: Data) -> CarrierConfig:
         if self.network.bounds == "measured" or self.network.near is not None:
             return self.network
         if not self.loss.uses_depth:
