@@ -52,7 +52,7 @@ class Manifest:
         return cls(source, config, seed, episodes, hashes)
 
     def scenes(self, split: str) -> list[str]:
-        return list(_frames_by_scene(self.episodes[split]))
+        return list(_frames_by_scene(self._split(split)))
 
     @property
     def digest(self) -> str:
@@ -61,7 +61,7 @@ class Manifest:
 
     def verify(self, dataset: Dataset, split: str | None = None) -> None:
         """Raise unless `dataset` still holds the frames that were fixed, for one split or all."""
-        for episodes in self.episodes.values() if split is None else [self.episodes[split]]:
+        for episodes in self.episodes.values() if split is None else [self._split(split)]:
             for name, frames in _frames_by_scene(episodes).items():
                 if name not in dataset.names:
                     raise InputError(f"scene {name} is in the manifest but not in the data set")
@@ -79,7 +79,7 @@ class Manifest:
         try:
             stored = json.loads(Path(path).read_bytes())
             if stored["format"] != FORMAT or stored["version"] != VERSION:
-                raise ValueError(f"it is {stored['format']} {stored['version']}, not {FORMAT} {VERSION}")
+                raise ValueError(f"it is {stored['format']} {stored['version']!r}, not {FORMAT} {VERSION}")
             episodes = {
                 split: [_episode(**roles) for roles in listed] for split, listed in stored["episodes"].items()
             }
@@ -92,6 +92,11 @@ class Manifest:
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise InputError(f"cannot use the manifest {path}: {error}") from error
         return manifest
+
+    def _split(self, name: str) -> list[Episode]:
+        if name not in self.episodes:
+            raise InputError(f"the manifest has no split named {name!r}, only {', '.join(self.episodes)}")
+        return self.episodes[name]
 
 
 def _episode(scene: str, **roles: list[int]) -> Episode:

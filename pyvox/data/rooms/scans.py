@@ -73,8 +73,13 @@ def plan_cameras(
         raise InputError(f"speed must be above 0 and at most {MAX_SPEED} metres a frame, got {speed}")
     if fov is not None and not 1 <= fov <= 170:
         raise InputError(f"fov must be from 1 to 170 degrees, got {fov}")
+    if not isinstance(take, Integral) or take < 0:
+        raise InputError(f"take must be a whole number, 0 or more, got {take!r}")
+    try:
+        size = Cameras(torch.eye(3), torch.eye(4), size).size
+    except ValueError as error:
+        raise InputError(str(error)) from error
     poses = torch.tensor(_poses(seed, take, frames, path, speed), dtype=torch.float32)
-    size = Cameras(torch.eye(3), poses[:1], size).size
     return Cameras(_lens(Dice(seed, f"lens {take}"), size, fov), poses, size)
 
 
@@ -92,10 +97,13 @@ def generate_scan(
 ) -> Frames:
     """The frames along `plan_cameras(...)`: all, or only `indices`. Without a sensor they are exact."""
     cameras = plan_cameras(seed, frames, size, path=path, speed=speed, fov=fov, take=take)
-    numbers = list(range(frames)) if indices is None else [range(frames)[index] for index in indices]
+    numbers = list(range(frames) if indices is None else indices)
+    if outside := [number for number in numbers if not -frames <= number < frames]:
+        raise InputError(f"frame {outside[0]} is out of range for {frames} frames")
+    numbers = [range(frames)[number] for number in numbers]
     scan = generate_room(seed).frames(cameras[numbers])
     scan.names = tuple(map(str, numbers))
-    return sensor.apply(scan, seed + (take << 64), numbers) if sensor else scan
+    return sensor.apply(scan, int(seed) + (int(take) << 64), numbers) if sensor else scan
 
 
 @lru_cache(maxsize=256)
