@@ -8,7 +8,7 @@ import typer
 
 from pyvox.errors import InputError
 
-COMMANDS = ("demo", "reconstruct", "plan", "train", "study", "info")
+COMMANDS = ("demo", "reconstruct", "plan", "train", "study", "calibrate", "info")
 
 
 def build_app() -> typer.Typer:
