@@ -1,6 +1,9 @@
 """A scene model without a network: a grid, fitted to the frames by gradient descent through `render`."""
 
+from collections.abc import Callable
+
 import torch
+from torch import Tensor
 
 import pyvox
 from pyvox.cameras import Cameras
@@ -15,32 +18,46 @@ GRID, SAMPLES, STEPS, RAYS = 64, 128, 150, 4096
 SHARPNESS = 20.0  # Density logits per unit of the fitted parameter: a surface needs hundreds.
 
 
-def fit_grid(frames: Frames, steps: int) -> SceneState:
-    """Start from the lifted colours and the measured surfaces, and descend."""
-    assert frames.depth is not None
-    volume = measured_volume(frames, GRID)
-    cue = pyvox.depth_cue(frames.depth, frames.cameras, volume.centers, volume.voxel_size.mean())
-    surface, free, seen = cue.T.reshape(3, GRID, GRID, GRID)
+def fit_grid(
+    frames: Frames,
+    steps: int,
+    volume: Volume | None = None,
+    *,
+    samples: int = SAMPLES,
+    rays: int = RAYS,
+    logits: Callable[[Tensor], Tensor] = lambda parameter: SHARPNESS * parameter,
+) -> SceneState:
+    """Start from the lifted colours and the measured surfaces, and descend.
+
+    Frames without depth need a `volume`, and are fitted on colour alone. `logits` turns the fitted
+    parameter, a grid that starts within ±2, into density logits.
+    """
+    volume = volume or measured_volume(frames, GRID)
+    shape = (volume.grid,) * 3
     # What no frame saw starts as fog, which a ray into the unknown ends in.
-    density = torch.where(seen > 0, 2 * surface - 2 * free, 0.0).requires_grad_()
-    color = pyvox.lift(frames.color, frames.cameras, volume.centers).mean.T.reshape(3, GRID, GRID, GRID)
-    color = color.contiguous().requires_grad_()
+    density = torch.zeros(shape, device=frames.device)
+    if frames.depth is not None:
+        cue = pyvox.depth_cue(frames.depth, frames.cameras, volume.centers, volume.voxel_size.mean())
+        surface, free, seen = cue.T.reshape(3, *shape)
+        density = torch.where(seen > 0, 2 * surface - 2 * free, density)
+    color = pyvox.lift(frames.color, frames.cameras, volume.centers).mean.T.reshape(3, *shape)
+    density, color = density.requires_grad_(), color.contiguous().requires_grad_()
     optimizer = torch.optim.Adam([{"params": density, "lr": 0.1}, {"params": color, "lr": 0.02}], fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
 
     columns = (*frames.cameras.rays(), frames.color.movedim(1, -1))
     origins, directions, colors = (column.reshape(-1, 3) for column in columns)
-    depths, generator = frames.depth.flatten(), torch.Generator().manual_seed(0)
+    depths = None if frames.depth is None else frames.depth.flatten()
+    weights = LossWeights(depth=0, surface=0) if depths is None else LossWeights()
+    generator = torch.Generator().manual_seed(0)
     for _ in range(steps):
-        at = torch.randint(len(depths), (1, RAYS), generator=generator).to(frames.device)
-        rays = Rays(origins[at], directions[at], colors[at], depths[at])
+        at = torch.randint(len(colors), (1, rays), generator=generator).to(frames.device)
+        batch = Rays(origins[at], directions[at], colors[at], None if depths is None else depths[at])
         optimizer.zero_grad()
-        state_loss(SceneState(SHARPNESS * density, color, volume, SAMPLES), rays, LossWeights())[
-            "loss"
-        ].backward()
+        state_loss(SceneState(logits(density), color, volume, samples), batch, weights)["loss"].backward()
         optimizer.step()
         schedule.step()
-    return SceneState(SHARPNESS * density.detach(), color.detach(), volume, SAMPLES)
+    return SceneState(logits(density.detach()), color.detach(), volume, samples)
 
 
 class FittedGrid:

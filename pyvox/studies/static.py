@@ -14,7 +14,7 @@ from pyvox.config import require_positive
 from pyvox.data.episodes import Episode
 from pyvox.errors import InputError
 from pyvox.evaluate.states import per_scene
-from pyvox.evaluate.statistics import MIN_UNITS, Gain, Interval, bootstrap, gate
+from pyvox.evaluate.statistics import MIN_UNITS, Gain, Interval, Verdict, bootstrap, gate
 from pyvox.report import Section, plots
 from pyvox.studies.runner import Run
 from pyvox.train.data import Data, DataConfig
@@ -126,6 +126,14 @@ def compare(baseline: ArrayLike, method: ArrayLike) -> Gain | None:
     """The gate on `baseline` − `method`, over the scenes where both are defined; None if there is none."""
     gains = _defined(np.subtract(baseline, method))
     return gate(gains) if len(gains) else None
+
+
+def lies_above_zero(gain: Gain | None) -> bool:
+    return gain is not None and gain.above_zero
+
+
+def verdict_of(gain: Gain | None, controls_pass: bool = True) -> Verdict:
+    return Verdict.NOT_ESTABLISHED if gain is None else gain.verdict(controls_pass)
 
 
 def summarize(scores: ArrayLike) -> Interval | None:

@@ -10,6 +10,7 @@ from pyvox.studies.rgbd_evidence import config as names
 from pyvox.studies.rgbd_evidence.verdict import judge
 from pyvox.studies.runner import run_study
 from pyvox.studies.static import still_improving
+from pyvox.studies.static_references import REPROJECTION
 
 
 def test_smoke(tmp_path):
@@ -23,8 +24,7 @@ def test_smoke(tmp_path):
     assert results["depth_gain"]["values"] == pytest.approx(gains) and gains.all()
     assert len(results["constants"]) == 18 and len(results["extension"]) == 5
     assert (
-        results["summary"][names.REPROJECTION]["absrel"]["mean"]
-        < results["summary"][names.DEPTH]["absrel"]["mean"]
+        results["summary"][REPROJECTION]["absrel"]["mean"] < results["summary"][names.DEPTH]["absrel"]["mean"]
     )
     assert Carrier.load(tmp_path / "models" / "measured-fine-1.safetensors").config.grid == 8
     assert results["answer"] in (tmp_path / "report.html").read_text()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pyvox.model.carrier import CarrierConfig
 from pyvox.model.losses import LossWeights
 from pyvox.studies.static import Protocol
+from pyvox.studies.static_references import MEDIAN_CONSTANT, OPTIMAL_CONSTANT, REFERENCE_LABELS
 from pyvox.train.carrier import CarrierRecipe
 from pyvox.train.data import DataConfig
 from pyvox.train.loop import Optimization
@@ -12,7 +13,6 @@ from pyvox.train.loop import Optimization
 NO_DEPTH, DEPTH, NO_SURFACE = "no-depth", "depth", "depth-no-surface"
 MEASURED_NO_DEPTH, MEASURED, FINE = "measured-no-depth", "measured", "measured-fine"
 PRIMARY = (NO_DEPTH, DEPTH, NO_SURFACE)
-OPTIMAL_CONSTANT, MEDIAN_CONSTANT, REPROJECTION = "optimal-constant", "median-constant", "reprojection"
 CONSTANTS = (OPTIMAL_CONSTANT, MEDIAN_CONSTANT)
 
 LABELS = {
@@ -22,9 +22,7 @@ LABELS = {
     MEASURED_NO_DEPTH: "measured bounds, no bypass",
     MEASURED: "measured bounds",
     FINE: "measured bounds, fine grid",
-    OPTIMAL_CONSTANT: "AbsRel-optimal constant",
-    MEDIAN_CONSTANT: "median constant",
-    REPROJECTION: "reproject + fill",
+    **REFERENCE_LABELS,
 }
 
 

@@ -3,17 +3,25 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from pyvox.evaluate.regions import REGIONS
 from pyvox.evaluate.states import CONTROLS
-from pyvox.evaluate.statistics import Gain, Verdict
-from pyvox.report import Picture, Report, Section, plots
+from pyvox.evaluate.statistics import Verdict
+from pyvox.report import Report, Section, plots
 from pyvox.studies.rgbd_evidence import config as names
 from pyvox.studies.rgbd_evidence.config import LABELS
 from pyvox.studies.rgbd_evidence.verdict import Findings
 from pyvox.studies.static import Trained, few_scenes_notice, plot_validation
+from pyvox.studies.static_references import REPROJECTION
+from pyvox.studies.static_report import (
+    AGREEMENT,
+    GAIN,
+    METRICS,
+    Views,
+    mean_of,
+    show_depths,
+    show_gains,
+    show_means,
+)
 
 QUESTION = (
     "Does measured depth let the carrier build geometry that belongs to the scene, and beats a constant?"
@@ -26,22 +34,6 @@ DEPTH_WORDS = {
     Verdict.NOT_ESTABLISHED: "Depth input makes no clear difference",
 }
 CONSTANT_WORDS = {"ABOVE": "beats", "BELOW": "loses to", "NOT_DISTINGUISHABLE": "cannot be told from"}
-METRICS = {
-    "absrel": "AbsRel",
-    "rmse": "RMSE (m)",
-    "delta": "δ<1.25",
-    "normal_error": "Normals (°)",
-    "chamfer": "Chamfer (m)",
-    "f_score": "F-score",
-    "psnr": "PSNR (dB)",
-    "opacity": "Opacity",
-    "out_of_bounds": "Out of bounds",
-    "failure_rate": "Failures",
-}
-AGREEMENT = {"disagreement": "Dis", "common_error": "Err", "common_share": "Share seen by both"}
-GAIN = "Gain in AbsRel"
-
-Views = Mapping[str, Mapping[str, Tensor]]
 
 
 def write_report(
@@ -112,7 +104,7 @@ def _answers(section: Section, found: Findings, details: Mapping[str, Any]) -> N
         "three views": damage["anchor"],
         "surface loss": found.surface_gain,
     }
-    _gains(section, gains, "Each dot is a test scene.")
+    show_gains(section, gains, "Each dot is a test scene.")
 
 
 def _accuracy(section: Section, details: Mapping[str, Any], views: Views) -> None:
@@ -120,10 +112,16 @@ def _accuracy(section: Section, details: Mapping[str, Any], views: Views) -> Non
     section.plot(
         plots.intervals({LABELS[name]: details["summary"][name]["absrel"] for name in shown}, "AbsRel")
     )
-    _means(section, details, shown, METRICS, "Means over test scenes, on every pixel with a true depth.")
-    _pictures(section, views, names.PRIMARY)
+    show_means(
+        section,
+        details["summary"],
+        _labelled(shown),
+        METRICS,
+        "Means over test scenes, on every pixel with a true depth.",
+    )
+    show_depths(section, views, _labelled(names.PRIMARY))
     caption = "Dis is how far two contexts' depths differ where both saw; Err is how wrong they are there."
-    _means(section, details, names.PRIMARY, AGREEMENT, caption)
+    show_means(section, details["summary"], _labelled(names.PRIMARY), AGREEMENT, caption)
 
 
 def _controls(section: Section, found: Findings) -> None:
@@ -140,8 +138,8 @@ def _regions(section: Section, found: Findings, details: Mapping[str, Any]) -> N
         "OBS0, OBS1 and OBS2PLUS count the context views that see a pixel's true point. "
         "NEAR is within 8 pixels of a reprojected context point; FAR is the rest."
     )
-    _gains(section, found.region_gains, "C0 − C1, over the scenes that have the region.")
-    shares = [[_mean(details["region_shares"][region]) for region in REGIONS]]
+    show_gains(section, found.region_gains, "C0 − C1, over the scenes that have the region.")
+    shares = [[mean_of(details["region_shares"][region]) for region in REGIONS]]
     section.table(REGIONS, shares, "Share of the pixels.")
 
 
@@ -190,38 +188,18 @@ def _extension(section: Section, found: Findings, details: Mapping[str, Any], vi
         "This part is outside the protocol above, and changes none of its verdicts. Measured bounds fit "
         "the box to the context's depth, so even the variant without the bypass gets the room's extent."
     )
-    _gains(section, found.extension)
-    shown = (names.DEPTH, names.MEASURED_NO_DEPTH, names.MEASURED, names.FINE, names.REPROJECTION)
-    _means(section, details, shown, METRICS)
-    _means(section, details, shown, {region: region for region in REGIONS}, "AbsRel by region.")
-    _pictures(section, views, shown[2:])
+    show_gains(section, found.extension)
+    shown = (names.DEPTH, names.MEASURED_NO_DEPTH, names.MEASURED, names.FINE, REPROJECTION)
+    show_means(section, details["summary"], _labelled(shown), METRICS)
+    show_means(
+        section,
+        details["summary"],
+        _labelled(shown),
+        {region: region for region in REGIONS},
+        "AbsRel by region.",
+    )
+    show_depths(section, views, _labelled(shown[2:]))
 
 
-def _gains(section: Section, gains: Mapping[str, Gain | None], caption: str = "") -> None:
-    section.gains({name: gain for name, gain in gains.items() if gain is not None}, GAIN, caption)
-
-
-def _means(
-    section: Section,
-    details: Mapping[str, Any],
-    shown: Iterable[str],
-    columns: Mapping[str, str],
-    caption: str = "",
-) -> None:
-    rows = [[LABELS[name], *(_mean(details["summary"][name].get(key)) for key in columns)] for name in shown]
-    section.table(["Method", *columns.values()], rows, caption)
-
-
-def _pictures(section: Section, views: Views, shown: Sequence[str]) -> None:
-    rows = {}
-    for label, view in views.items():
-        truth = view["truth"]
-        rows[label] = {"Query": Picture.color(view["color"]), "True depth": Picture.depth(truth)}
-        for name in shown:
-            error = torch.where(truth > 0, (view[name] - truth).abs() / truth, torch.nan).nanmean()
-            rows[label][LABELS[name]] = Picture.depth(view[name], f"AbsRel {error:.3f}")
-    section.pictures(rows, "The first test episodes, from the first context and seed.")
-
-
-def _mean(interval: Any) -> float | None:
-    return None if interval is None else interval.mean
+def _labelled(shown: Iterable[str]) -> dict[str, str]:
+    return {name: LABELS[name] for name in shown}

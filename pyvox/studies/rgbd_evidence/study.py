@@ -9,10 +9,11 @@ import numpy as np
 from pyvox.model.carrier import Carrier
 from pyvox.studies.rgbd_evidence.config import PRESETS, Config
 from pyvox.studies.rgbd_evidence.report import write_report
-from pyvox.studies.rgbd_evidence.scoring import score_carriers, score_references
+from pyvox.studies.rgbd_evidence.scoring import score_carriers
 from pyvox.studies.rgbd_evidence.verdict import judge
 from pyvox.studies.runner import Outcome, Run, Study
 from pyvox.studies.static import SceneScores, Trained, scene_scores, still_improving, summarize, train_models
+from pyvox.studies.static_references import score_references
 from pyvox.train.carrier import training_depth_prior
 
 

@@ -9,15 +9,16 @@ from pyvox.evaluate.states import CONTROLS
 from pyvox.evaluate.statistics import Gain, Verdict
 from pyvox.model.readouts import READOUTS
 from pyvox.studies.rgbd_evidence import config as names
-from pyvox.studies.static import SceneScores, compare
+from pyvox.studies.static import SceneScores, compare, lies_above_zero, verdict_of
+from pyvox.studies.static_references import OPTIMAL_CONSTANT, REPROJECTION
 
 # Name, baseline and method. Each step changes one thing.
 EXTENSION_STEPS = (
     ("measured bounds against prior bounds", names.DEPTH, names.MEASURED),
     ("the bypass, given measured bounds", names.MEASURED_NO_DEPTH, names.MEASURED),
     ("the fine grid, given measured bounds", names.MEASURED, names.FINE),
-    ("the fine grid against the optimal constant", names.OPTIMAL_CONSTANT, names.FINE),
-    ("the fine grid against reproject + fill", names.REPROJECTION, names.FINE),
+    ("the fine grid against the optimal constant", OPTIMAL_CONSTANT, names.FINE),
+    ("the fine grid against reproject + fill", REPROJECTION, names.FINE),
 )
 
 
@@ -63,7 +64,7 @@ def judge(scores: Mapping[str, SceneScores]) -> Findings:
         for name, figures in scores.items()
         if CONTROLS[0] in figures
     }
-    specific = all(_above(damage[names.DEPTH][control]) for control in ("wrong scene", "shuffle"))
+    specific = all(lies_above_zero(damage[names.DEPTH][control]) for control in ("wrong scene", "shuffle"))
     opaque_gain = compare(method["opaque_baseline"], method["opaque"])
     opacity_check = opaque_gain is not None and opaque_gain.mean > 0
     no_failures = not any((scores[name]["failure_rate"] > 0).any() for name in names.PRIMARY)
@@ -74,7 +75,7 @@ def judge(scores: Mapping[str, SceneScores]) -> Findings:
         for constant in names.CONSTANTS
         for readout in READOUTS
     ]
-    main = _against_constant(scores, names.DEPTH, names.OPTIMAL_CONSTANT, "RAW")
+    main = _against_constant(scores, names.DEPTH, OPTIMAL_CONSTANT, "RAW")
     if depth_status is Verdict.SUPPORTED and specific and main.label == "ABOVE":
         branch = "A"
     else:
@@ -88,13 +89,13 @@ def judge(scores: Mapping[str, SceneScores]) -> Findings:
         opacity_check=opacity_check,
         no_failures=no_failures,
         scene_specificity_status=Verdict.SUPPORTED if specific else Verdict.NOT_ESTABLISHED,
-        static_status=_verdict(damage[names.DEPTH]["anchor"]),
+        static_status=verdict_of(damage[names.DEPTH]["anchor"]),
         damage=damage,
         region_gains={region: compare(baseline[region], method[region]) for region in REGIONS},
         constant_status=main.label,
         constant_gain=main.gain,
         constants=constants,
-        surface_status=_verdict(surface_gain),
+        surface_status=verdict_of(surface_gain),
         surface_gain=surface_gain,
         extension={
             step: compare(scores[before]["absrel"], scores[after]["absrel"])
@@ -108,13 +109,7 @@ def _against_constant(
     scores: Mapping[str, SceneScores], variant: str, constant: str, readout: str
 ) -> AgainstConstant:
     gain = compare(scores[constant][readout], scores[variant][readout])
-    label = "ABOVE" if _above(gain) else "BELOW" if gain and gain.below_zero else "NOT_DISTINGUISHABLE"
+    label = (
+        "ABOVE" if lies_above_zero(gain) else "BELOW" if gain and gain.below_zero else "NOT_DISTINGUISHABLE"
+    )
     return AgainstConstant(variant, constant, readout, gain, label)
-
-
-def _above(gain: Gain | None) -> bool:
-    return gain is not None and gain.above_zero
-
-
-def _verdict(gain: Gain | None) -> Verdict:
-    return Verdict.NOT_ESTABLISHED if gain is None else gain.verdict()
