@@ -6,10 +6,12 @@ import typer
 
 def train(
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
-    model: Annotated[str, typer.Option(help="carrier, or refiner: the model of pyvox.Scene.")] = "carrier",
+    model: Annotated[
+        str, typer.Option(help="carrier, streaming, controller, or refiner: the model of pyvox.Scene.")
+    ] = "carrier",
     config: Annotated[Path | None, typer.Option(help="A TOML file of changes to the defaults.")] = None,
     data: Annotated[Path | None, typer.Option(help="A folder of scans, in place of generated rooms.")] = None,
-    weights: Annotated[Path | None, typer.Option(help="A saved model to fine-tune, or shipped.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="A saved model to start from, or shipped.")] = None,
     device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; a GPU if there is one.")] = None,
 ) -> None:
     """Train a model, and write model.safetensors. Under torchrun, train data-parallel."""

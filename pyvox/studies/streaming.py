@@ -53,7 +53,7 @@ class StreamProtocol(Protocol):
 
 # For `Config(**SMOKE)` and `Config(**LAPTOP)`; the defaults are the full protocol.
 SMOKE: dict[str, Any] = {
-    "data": DataConfig({"train": 2, "validation": 1, "test": 2}, (12, 16), 9, episode=EpisodeConfig(2, 3, 1)),
+    "data": DataConfig({"train": 2, "validation": 1, "test": 2}, (12, 16), 9, episode=EpisodeConfig(2, 3, 2)),
     "optimization": Optimization(4, 1e-2),
     "unrolled": Optimization(3, 1e-2),
     "checkpoints": (),

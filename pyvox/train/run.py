@@ -11,11 +11,13 @@ import torch
 from pyvox.config import require_positive, to_dict, write_config
 from pyvox.errors import InputError
 from pyvox.train.carrier import CarrierRecipe
+from pyvox.train.controller import REGRESSION, VALIDATE_EVERY, ControllerRecipe
 from pyvox.train.data import DataConfig
 from pyvox.train.job import Recipe
 from pyvox.train.journal import History
 from pyvox.train.loop import Optimization, fit, seeded
 from pyvox.train.refiner import RefinerRecipe
+from pyvox.train.unrolled import UnrolledRecipe
 
 MODEL_FILE = "model.safetensors"
 
@@ -24,13 +26,15 @@ MODEL_FILE = "model.safetensors"
 class TrainConfig:
     """`model` names the field that holds its `Recipe`: a new kind of model is one more name and field."""
 
-    model: Literal["carrier", "refiner"] = "carrier"
+    model: Literal["carrier", "refiner", "streaming", "controller"] = "carrier"
     validate_every: int = 250
     checkpoint_every: int = 100
     data: DataConfig = field(default_factory=DataConfig)
     optimization: Optimization = field(default_factory=lambda: Optimization(3000, 1e-2, "cosine", warmup=50))
     carrier: CarrierRecipe = field(default_factory=CarrierRecipe)
     refiner: RefinerRecipe = field(default_factory=RefinerRecipe)
+    streaming: UnrolledRecipe = field(default_factory=UnrolledRecipe)
+    controller: ControllerRecipe = field(default_factory=ControllerRecipe)
 
     def __post_init__(self) -> None:
         require_positive(self, "validate_every", "checkpoint_every")
@@ -45,8 +49,14 @@ def default_config(model: str, fine_tuning: bool = False) -> TrainConfig:
     """The settings that suit a kind of model. The refiner's, from scratch, made the shipped weights."""
     if model == "carrier":
         return TrainConfig()
+    if model == "streaming":
+        return TrainConfig("streaming", optimization=Optimization(1500, 5e-3, "cosine", warmup=50))
+    if model == "controller":
+        return TrainConfig("controller", VALIDATE_EVERY, optimization=REGRESSION)
     if model != "refiner":
-        raise InputError(f'the model must be "carrier" or "refiner", got {model!r}')
+        raise InputError(
+            f'the model must be "carrier", "refiner", "streaming" or "controller", got {model!r}'
+        )
     if fine_tuning:
         data = DataConfig({"train": 96, "validation": 16}, (128, 160), episodes_per_scene=256)
         return TrainConfig("refiner", 50, 50, data, Optimization(500, 3e-4, "cosine", warmup=20))
