@@ -19,7 +19,7 @@ class PointwiseMLP(nn.Module):
     def __init__(self, *widths: int) -> None:
         super().__init__()
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths[:-1]))
-        self.last = nn.Linear(*widths[-2:])
+        self.last = nn.Linear(widths[-2], widths[-1])
 
     def forward(self, rows: Tensor) -> Tensor:
         for layer in self.hidden:
@@ -53,7 +53,8 @@ class ResidualReadout(nn.Module):
 
     def loss(self, state: SceneState, rays: Rays, weights: LossWeights) -> dict[str, Tensor]:
         """`state_loss` with this readout's colour and depth. The surface term still acts on the state."""
-        terms = measurement_loss(*self(state, rays.origins, rays.directions), rays, weights)
+        color, depth = self(state, rays.origins, rays.directions)
+        terms = measurement_loss(color, depth, rays, weights)
         if not weights.surface:
             return terms
         surface = state_loss(state, rays, weights)["surface"]

@@ -152,7 +152,12 @@ def test_the_verdicts_follow_from_the_numbers(changes, state, readout, consisten
     scores = {"optimal-constant": {"absrel": np.full(8, 0.5)}}
     for kind in names.KINDS:
         figures = dict.fromkeys(("absrel", "disagreement", "common_error"), 0.3 if kind == "fixed" else 0.4)
-        figures |= {"failure_rate": 0, "wrong scene/absrel": 0.6, "uniform readout/absrel": 0.6}
+        figures |= {
+            "failure_rate": 0,
+            "absrel_inside": 0.3,
+            "wrong scene/absrel": 0.6,
+            "uniform readout/absrel": 0.6,
+        }
         scores[method_name(COLOR_INPUT, kind)] = {
             key: np.full(8, changes.get((kind, key), value)) for key, value in figures.items()
         }

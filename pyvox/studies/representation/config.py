@@ -91,8 +91,8 @@ PRESETS = {
     ),
     "laptop": Config(
         DataConfig({"train": 192, "validation": 12, "test": 24}, size=(32, 40), episodes_per_scene=1),
-        Optimization(3000, 1e-2, "cosine", warmup=50),
-        checkpoints=(300, 750, 1500, 2250),
+        Optimization(4000, 1e-2, "cosine", warmup=50),
+        checkpoints=(250, 500, 1000, 2000, 3000, 3500),
         rays=256,
         both_contexts=False,
         seeds=(20260928,),

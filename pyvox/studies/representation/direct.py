@@ -30,7 +30,7 @@ class EncodedViews:
     predictor: "DirectPredictor"
     frames: Frames
     features: Tensor  # [V, 3 + width, H, W] colour, then the encoder's
-    volume: Volume  # only its axes are used
+    volume: Volume  # The predictor uses only its axes.
 
     def tensors(self) -> dict[str, Tensor]:
         cameras, depth = self.frames.cameras, self.frames.depth

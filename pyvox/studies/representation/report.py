@@ -8,7 +8,7 @@ from pyvox.report import Report, Section, plots
 from pyvox.studies.representation import config as names
 from pyvox.studies.representation.capacity import FIT_LABELS
 from pyvox.studies.representation.config import COLOR_INPUT, DEPTH_INPUT, RGB_ONLY, TRACK_LABELS, method_name
-from pyvox.studies.representation.scoring import AUDIT, INTERVENTIONS, OVERLAPS, WRONG_SCENE
+from pyvox.studies.representation.scoring import AUDIT, INSIDE, INTERVENTIONS, OVERLAPS, WRONG_SCENE
 from pyvox.studies.representation.verdict import TrackFindings
 from pyvox.studies.static import Trained, few_scenes_notice, plot_validation
 from pyvox.studies.static_references import OPTIMAL_CONSTANT, REFERENCE_LABELS, REPROJECTION
@@ -126,8 +126,10 @@ def _accuracy(section: Section, track: str, found: TrackFindings, details: Detai
     summary, methods = details["summary"], _methods(track, details)
     references = (OPTIMAL_CONSTANT, REPROJECTION) if track == DEPTH_INPUT else (OPTIMAL_CONSTANT,)
     shown = methods | {name: REFERENCE_LABELS[name] for name in references}
-    show_means(section, summary, shown, METRICS, "Means over test scenes, on every pixel with a true depth.")
+    columns = METRICS | {INSIDE: "AbsRel inside the box"}
+    show_means(section, summary, shown, columns, "Means over test scenes, on every pixel with a true depth.")
     gains = {f"{REFERENCE_LABELS.get(name, name)} − fixed": gain for name, gain in found.gains.items()}
+    gains[f"{found.rival} − fixed, inside the box"] = found.inside_gain
     show_gains(section, gains, "Each dot is a test scene.")
     show_depths(section, views, methods)
     if found.audit_gain:

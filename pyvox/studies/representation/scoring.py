@@ -23,6 +23,7 @@ from pyvox.studies.static_references import PICTURED
 from pyvox.train.data import Data
 
 TRUE, WRONG_SCENE, AUDIT = "true", "wrong scene", "uniform readout"
+INSIDE = "absrel_inside"  # on the true points in the box, which only a grid is bound by
 INTERVENTIONS = ("density shuffled", "colour shuffled")
 OVERLAPS = ("ample", "limited", "complementary")
 AMPLE_SHARE = 0.5
@@ -125,6 +126,8 @@ def _score(vault: Vault, episode: Episode, variants: Sequence[str]) -> tuple[dic
         prediction: Prediction = built.render(queries.cameras)
         state = state_of(built)
         figures = metrics.view_metrics(prediction, queries, state.volume if state else None)
+        inside = (state or built).volume.contains(queries.cameras.unproject(truth))
+        figures[INSIDE] = metrics.absrel(prediction.depth, truth, inside)
         for name in variants[1:]:
             depth, color, *_ = vault.state((episode, side, name)).render(queries.cameras)
             figures[f"{name}/absrel"] = metrics.absrel(depth, truth)

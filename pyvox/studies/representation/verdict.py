@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyvox.evaluate.statistics import Gain, Verdict
 from pyvox.studies.representation import config as names
 from pyvox.studies.representation.config import ANCHOR, FIXED, MEAN, RIVALS, method_name
-from pyvox.studies.representation.scoring import AUDIT, WRONG_SCENE
+from pyvox.studies.representation.scoring import AUDIT, INSIDE, WRONG_SCENE
 from pyvox.studies.static import SceneScores, compare, lies_above_zero, verdict_of
 from pyvox.studies.static_references import OPTIMAL_CONSTANT, REPROJECTION
 
@@ -30,6 +30,7 @@ class TrackFindings:
     agreement: dict[str, dict[str, Gain | None]]  # by rival: the gains in Dis and in Err
     consistency_status: Verdict | None  # whether its two contexts agree more than the rival's, and rightly
     audit_gain: Gain | None  # over the residual predictor's state, read without its head
+    inside_gain: Gain | None = None  # over the rival, on the true points in the box; descriptive
 
 
 def judge(track: str, scores: Mapping[str, SceneScores], validation: Mapping[str, float]) -> TrackFindings:
@@ -62,7 +63,10 @@ def judge(track: str, scores: Mapping[str, SceneScores], validation: Mapping[str
     consistency = verdict_of(closer, useful and error is not None and error.mean >= 0)
     audit = compare(own[names.RESIDUAL][f"{AUDIT}/absrel"], fixed["absrel"])
     readout = verdict_of(gains[rival], useful)
-    return TrackFindings(gains, state_status, no_failures, rival, readout, agreement, consistency, audit)
+    inside = compare(own[rival][INSIDE], fixed[INSIDE])
+    return TrackFindings(
+        gains, state_status, no_failures, rival, readout, agreement, consistency, audit, inside
+    )
 
 
 def judge_capacity(scores: Mapping[str, SceneScores]) -> dict[str, Gain | None]:
