@@ -93,7 +93,7 @@ class StreamModel(nn.Module):
         if not isinstance(metadata.get("model"), dict):
             raise InputError(f"{source} has no model config")
         with torch.random.fork_rng([]):
-            model = cls(from_dict(metadata["model"], StreamModelConfig))
+            model = cls(from_dict(metadata["model"], StreamModelConfig()))
         load_weights(model, under("model", tensors), source)
         return model.eval()
 

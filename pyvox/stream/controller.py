@@ -72,7 +72,7 @@ class Controller(nn.Module):
         if not isinstance(metadata.get("controller"), dict):
             raise InputError(f"{path} holds no controller; train one with pyvox train --model controller")
         with torch.random.fork_rng([]):
-            controller = cls(from_dict(metadata["controller"], ControllerConfig))
+            controller = cls(from_dict(metadata["controller"], ControllerConfig()))
         load_weights(controller, under("controller", tensors), path)
         return controller.eval()
 

@@ -54,6 +54,7 @@ class Stream:
     reading: Reading
     history: History
     ledger: Ledger | None
+    _checksum: str
 
     @torch.no_grad()
     def __init__(self, model: StreamModel, warmup: Frames, policy: Policy = OFF, *, name: str = "") -> None:

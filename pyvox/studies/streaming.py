@@ -1,22 +1,16 @@
-"""What the streaming studies share: their protocol, the training of their models, and sealed scoring."""
+"""What the streaming studies share: their protocol, the training of their models, and the timetables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from torch import Tensor
-
 from pyvox.data.episodes import Episode, EpisodeConfig
 from pyvox.errors import InputError
-from pyvox.evaluate import metrics
 from pyvox.evaluate.rollout import Inputs
 from pyvox.evaluate.sealing import Vault
 from pyvox.model.carrier import CarrierConfig
 from pyvox.model.losses import LossWeights
-from pyvox.model.state import SceneState
 from pyvox.model.streaming import StreamModel, StreamModelConfig
 from pyvox.studies.runner import Run
 from pyvox.studies.static import Protocol, Trained, train_models
@@ -112,17 +106,6 @@ def train_stream_models(
 
 def sealed_inputs(vault: Vault, episode: Episode) -> Inputs:
     return Inputs(vault.inputs(episode, episode.warmup), vault.inputs(episode, episode.stream))
-
-
-@torch.no_grad()
-def score_state(model: StreamModel, state: SceneState, vault: Vault, episode: Episode) -> dict[str, Tensor]:
-    """[query] every metric of a state that the opened `vault` has sealed."""
-    queries = vault.queries(episode)
-    return metrics.view_metrics(model.render(state, queries.cameras), queries, state.volume)
-
-
-def switches(actions: Sequence[str]) -> int:
-    return int(np.sum(np.array(actions[1:]) != np.array(actions[:-1])))
 
 
 def candidate_schedules(steps: int) -> dict[str, tuple[str, ...]]:

@@ -31,7 +31,7 @@ class CarrierRecipe:
         require_positive(self, "rays")
 
     def prepare(self, data: Data, device: torch.device, weights: Path | None = None) -> Job:
-        carrier = Carrier(self.fitted(data)) if weights is None else self._load(weights)
+        carrier = Carrier(self.fitted(data)) if weights is None else self.load(weights)
         carrier.to(device)
         config, uses_depth = carrier.config, self.loss.uses_depth
         examples = Examples(data.dataset, data.episodes("train"), config.place, self.rays, uses_depth, device)
@@ -53,11 +53,13 @@ class CarrierRecipe:
         prior = training_depth_prior(data)
         return replace(self.network, near=prior.near, far=prior.far)
 
-    def _load(self, weights: Path) -> Carrier:
+    def load(self, weights: Path) -> Carrier:
         carrier = Carrier.load(weights)
         saved = carrier.config
         if self.network not in (CarrierConfig(), saved, replace(saved, near=None, far=None)):
-            raise InputError(f"{weights} holds {saved}; leave [carrier.network] out, or make it the same")
+            raise InputError(
+                f"{weights} holds {saved}; leave the carrier's options out, or make them the same"
+            )
         return carrier
 
 

@@ -14,7 +14,7 @@ from pyvox.data.frames import Frames
 from pyvox.errors import InputError
 from pyvox.evaluate.rollout import Rollout, load_inputs
 from pyvox.evaluate.states import per_scene
-from pyvox.model.carrier import Carrier, Evidence
+from pyvox.model.carrier import Evidence
 from pyvox.model.checkpoint import load_checkpoint
 from pyvox.model.losses import LossWeights
 from pyvox.model.state import SceneState
@@ -92,7 +92,7 @@ class UnrolledRecipe:
 
     def _load(self, weights: Path) -> StreamModel:
         if load_checkpoint(weights).kind == "carrier":
-            carrier = Carrier.load(weights)
+            carrier = CarrierRecipe(self.network.carrier).load(weights)
             model = StreamModel(replace(self.network, carrier=carrier.config))
             model.carrier.load_state_dict(carrier.state_dict())
             return model

@@ -109,6 +109,7 @@ PRESETS = {
     ),
     "laptop": Config(
         **LAPTOP,
+        controller=ControllerRecipe(branches=3),
         other_budgets=(0.25,),
         search_evaluations=32,
         grid_steps=150,

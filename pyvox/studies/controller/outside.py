@@ -42,7 +42,8 @@ def score_outside(
 ) -> dict[str, Any]:
     """Each gets all of an episode's frames at once, with depth, and answers only at its end."""
     rows: dict[str, list[dict[str, torch.Tensor]]] = {}
-    pictures, builders = [], {}
+    builders: dict[str, Callable[[Frames], Method]] = {}
+    pictures = []
     for episode in data.episodes("test"):
         vault = Vault(data.dataset, [episode], device)
         frames = vault.inputs(episode, episode.observed)

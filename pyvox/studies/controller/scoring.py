@@ -12,6 +12,7 @@ from pyvox.evaluate import metrics
 from pyvox.evaluate.sealing import Vault
 from pyvox.evaluate.states import stack
 from pyvox.model.streaming import ACTIONS, StreamModel
+from pyvox.stream.log import StepRecord
 from pyvox.stream.stream import Stream
 from pyvox.studies.controller.contest import Entry
 from pyvox.studies.static_references import PICTURED
@@ -41,7 +42,8 @@ def _episode(
 ) -> dict[str, Any]:
     vault = Vault(data.dataset, [episode], model.device)
     warmup, frames = sealed_inputs(vault, episode)
-    start, streams, logs = Stream(model, warmup, name=f"{episode.scene}@{episode.anchor}"), {}, {}
+    start, streams = Stream(model, warmup, name=f"{episode.scene}@{episode.anchor}"), {}
+    logs: dict[str, list[StepRecord]] = {}
     for name, (policy, costs) in entries.items():
         streams[name] = stream = start.fork(policy).limit(budget, len(frames), costs)
         logs[name], before, after = [], [], []
