@@ -10,7 +10,12 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-math-errno", "-fno-trapping-math"]
-FLAGS += ["-ffp-contract=fast", "-Wno-psabi", *os.environ.get("PYVOX_CXXFLAGS", "").split()]
+FLAGS += [
+    "-ffp-contract=fast",
+    "-Wno-psabi",
+    "-Wno-uninitialized",
+    *os.environ.get("PYVOX_CXXFLAGS", "").split(),
+]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mprefer-vector-width=512"]
 # Oldest first: of an inline function that several sets share, the linker keeps the first copy.
@@ -20,7 +25,6 @@ if platform.machine() == "x86_64":
 
 SHARED = ["csrc/bindings.cpp", "csrc/runtime.cpp"]
 KERNELS = sorted({str(path) for path in Path("csrc").glob("*.cpp")} - set(SHARED))
-HEADERS = sorted(str(path) for path in Path("csrc").glob("*.h"))
 
 
 def is_current(target: Path) -> bool:
@@ -38,7 +42,9 @@ class BuildPerInstructionSet(build_ext):
         (target,) = self.compiler.object_filenames([source], output_dir=folder)
         if self.force or not is_current(Path(target)):
             flags = [*FLAGS, *INSTRUCTION_SETS[name], f"-DPYVOX_ISA={name}", "-MMD"]
-            self.compiler.compile([source], folder, include_dirs=[pybind11.get_include()], extra_postargs=flags)
+            self.compiler.compile(
+                [source], folder, include_dirs=[pybind11.get_include()], extra_postargs=flags
+            )
         return target
 
     def build_extension(self, extension: Extension) -> None:
@@ -53,6 +59,8 @@ class BuildPerInstructionSet(build_ext):
 setup(
     packages=[*find_packages(include=["pyvox*"]), "pyvox.kernels"],
     package_dir={"pyvox": "pyvox", "pyvox.kernels": "kernels"},
-    ext_modules=[Extension("pyvox._native", SHARED + KERNELS, depends=HEADERS)],
+    ext_modules=[]
+    if os.environ.get("PYVOX_SKIP_KERNELS")
+    else [Extension("pyvox._native", SHARED + KERNELS)],
     cmdclass={"build_ext": BuildPerInstructionSet},
 )

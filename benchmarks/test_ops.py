@@ -72,6 +72,8 @@ def run_case(compare, case, backward, device):
         ),
     }
     beside = {"reassociated": work.runner(w.reassociated_write, backward)} if build is w.write else None
+    if build is w.render and device == "cpu" and case in HEADLINE:
+        beside = {"split": work.runner(w.split_render, backward, "reference")}
     name += ", with backward" * backward
     compare(name, contenders, floor, beside=beside, device=device, least_bytes=work.least_bytes(backward))
 

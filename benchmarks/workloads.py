@@ -1,5 +1,6 @@
 """The inputs of the op benchmarks, and the plain-torch ways to do the same work."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -126,6 +127,13 @@ def write(tokens, inputs, outputs):
         "projection": torch.randn(outputs, outputs),
     }
     return Workload(pyvox.write, tensors | {"mask": torch.rand(tokens) < 0.95}, tuple(tensors))
+
+
+def split_render(density, color, bounds, origins, directions, samples):
+    """The rays shared out over a batch of views of one scene, so that torch's grid_sample uses every thread."""
+    parts = math.gcd(torch.get_num_threads(), len(origins))
+    grids = (None if grid is None else grid.expand(parts, *grid.shape) for grid in (density, color))
+    return pyvox.render(*grids, bounds, origins.view(parts, -1, 3), directions.view(parts, -1, 3), samples)
 
 
 def reassociated_write(activations, targets, gate, projection, mask):

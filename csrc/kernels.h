@@ -1,18 +1,8 @@
 // Every function that Python calls. Included inside the namespace of each instruction set, so neither
 // this file nor the headers below have include guards or includes of their own.
 
-#if __has_include("fill.h") && __has_include("fill.cpp")
 #include "fill.h"
-#define PYVOX_FILL(X) X(fill)
-#else
-#define PYVOX_FILL(X)
-#endif
-#if __has_include("raycast.h") && __has_include("raycast.cpp")
 #include "raycast.h"
-#define PYVOX_RAYCAST(X) X(raycast)
-#else
-#define PYVOX_RAYCAST(X)
-#endif
 
 void render_forward(const float* density, const float* color, const float* bounds, const float* origins,
                     const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z,
@@ -52,4 +42,6 @@ void depth_cue(const float* points, const float* intrinsics, const float* poses,
 void reproject(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
                int64_t count, int64_t height, int64_t width, uint32_t* depth_bits, int threads);
 
-#define PYVOX_KERNELS(X) X(render_forward) X(render_backward) X(lift_forward) X(lift_backward) X(write_forward) X(write_backward) X(depth_cue) X(reproject) PYVOX_FILL(X) PYVOX_RAYCAST(X)
+#define PYVOX_KERNELS(X)                                                                       \
+    X(render_forward) X(render_backward) X(lift_forward) X(lift_backward) X(write_forward) \
+    X(write_backward) X(depth_cue) X(reproject) X(fill) X(raycast)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -75,6 +76,8 @@ class Cameras:
 
     def __getitem__(self, index: Index) -> "Cameras":
         """Select views, or scenes of a batch. A single view keeps its view axis."""
+        if isinstance(index, tuple) and len(self.shape) == 2:
+            raise TypeError("index a batch of cameras one axis at a time, as in cameras[scene][views]")
         if not isinstance(index, slice | Integral):
             index = torch.as_tensor(index) if torch.as_tensor(index).numel() else slice(0)
         intrinsics, poses = self.intrinsics[index], self.cam_to_world[index]
@@ -132,6 +135,8 @@ class Cameras:
 
     def project(self, points: Tensor) -> Projection:
         """Where world points [N,3] fall in each view."""
+        if points.shape[-1:] != (3,) or not 2 <= points.ndim <= len(self.shape) + 1:
+            raise ValueError(f"points must be [N,3], got {list(points.shape)}")
         offsets = points.mT[..., None, :, :] - self.centers[..., None]
         local = _apply(torch.linalg.inv_ex(self.cam_to_world[..., :3, :3]).inverse, offsets)
         x, y, w = _apply(self.intrinsics, local).unbind(-2)
@@ -189,7 +194,9 @@ def _unit(columns: Tensor) -> Tensor:
 
 
 def _matrices(name: str, value: Tensor | ArrayLike, side: int) -> Tensor:
-    matrices = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.float32)
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
+        value = torch.stack(list(value))
+    matrices = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, np.float32))
     if not 2 <= matrices.ndim <= 4 or matrices.shape[-2:] != (side, side):
         raise ValueError(f"{name} must be [V,{side},{side}], got {list(matrices.shape)}")
     return matrices if matrices.dtype == torch.float64 else matrices.float()

@@ -77,3 +77,17 @@ def test_autocast_does_not_round_the_geometry():
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(ValueError, match=message):
         Cameras(**{"intrinsics": LENS, "cam_to_world": torch.eye(4).repeat(2, 1, 1), "size": (3, 4)} | change)
+
+
+def test_poses_as_people_hold_them():
+    poses = ring_cameras(3).cam_to_world
+    for given in (list(poses.flip(0)), poses.numpy()[::-1], list(poses.numpy()[::-1])):
+        assert torch.equal(Cameras(LENS, given, (3, 4)).cam_to_world, poses.flip(0))
+
+
+def test_ambiguous_indices_and_points_are_refused():
+    with pytest.raises(TypeError, match="one axis at a time"):
+        ring_cameras(2, batch=(2,))[0, 1]
+    for points in (torch.ones(5, 1), torch.ones(2, 4, 4, 3)):
+        with pytest.raises(ValueError, match="points"):
+            ring_cameras(2).project(points)

@@ -71,7 +71,10 @@ def make_keyframes(frames: Frames) -> list[Keyframe]:
 def _thumbnails(depth: Tensor) -> Tensor:
     """The mean of each cell's measurements that lie near their median, so that no edge is blended."""
     height, width = THUMBNAIL
-    dense = F.interpolate(depth[:, None], (4 * height, 4 * width), mode="nearest-exact")
+    size, depth = (4 * height, 4 * width), depth[:, None]
+    dense = F.interpolate(depth, size, mode="nearest-exact")
+    if depth.numel() > dense.numel():  # Sparse measurements may all lie between the sampled pixels.
+        dense = torch.where(dense > 0, dense, F.adaptive_max_pool2d(depth, size))
     cells = F.pixel_unshuffle(torch.where(dense > 0, dense, torch.nan), 4)
     median = cells.nanmedian(1, keepdim=True).values
     return torch.where((cells - median).abs() < 0.1 * median, cells, torch.nan).nanmean(1).nan_to_num_(0)

@@ -70,7 +70,7 @@ def per_scene(name: str, value: Tensor, batch: tuple[int, ...], shape: tuple[int
 def checked_points(points: Tensor, batch: tuple[int, ...], like: Tensor, op: str) -> Tensor:
     check_float("points", points, like)
     check_no_gradient("points", points, op)
-    if points.ndim < 2 or points.shape[-1] != 3:
+    if not 2 <= points.ndim <= 2 + len(batch) or points.shape[-1] != 3:
         raise ValueError(f"points must be [N,3], got {list(points.shape)}")
     return widened(per_scene("points", points, batch, (points.shape[-2], 3)))
 

@@ -63,6 +63,8 @@ def depth_cue(
         prior_views = getattr(prior, "views", None) if prior_views is None else prior_views
         if prior_views is None:
             raise ValueError("prior was copied or compiled, and has lost its view count; pass prior_views")
+        if prior_views < 0:
+            raise ValueError(f"prior_views must be at least 0, got {prior_views}")
         cue, views = _merged(prior, prior_views, cue, views), prior_views + views
     if not torch.compiler.is_compiling():
         cue.views = views  # type: ignore[attr-defined]
@@ -114,8 +116,8 @@ _depth_cue = library.Op(
 )
 
 
-def _save(ctx: Any, _: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(output[1])
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(output[1], inputs[4])
     ctx.mark_non_differentiable(output[1])
 
 

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 _library = torch.library.Library("pyvox", "DEF")
-_PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None), bool, int, float, str, list, tuple})
+_TENSORS = (Tensor, torch.nn.Parameter)
+_VALUES = frozenset({type(None), bool, int, float, str, list, tuple})
 
 
 class Op:
@@ -25,7 +26,7 @@ class Op:
         self._registered = getattr(torch.ops.pyvox, self._name).default
 
     def __call__(self, *args: Any) -> Any:
-        if torch.compiler.is_compiling() or _is_watched() or not _PLAIN.issuperset(map(type, args)):
+        if torch.compiler.is_compiling() or _is_watched() or not all(map(_is_plain, args)):
             return self._registered(*args)
         # Forward-mode differentiation goes to autograd too, which refuses it.
         if (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)) or forward_ad._current_level >= 0:
@@ -35,7 +36,10 @@ class Op:
     def differentiate(
         self, save: Callable[..., None], backward: Callable[..., Sequence[Tensor | None]]
     ) -> None:
-        """Give the op its gradient. `backward` gets None for outputs that the loss did not use."""
+        """Give the op its gradient. `backward` gets None for outputs that the loss did not use.
+
+        `save` must keep every input that takes a gradient, or else an output.
+        """
 
         def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
             ctx.set_materialize_grads(False)
@@ -51,13 +55,25 @@ class Op:
                 return tuple(backward(ctx, *upstream))
             with torch.no_grad():
                 gradients = backward(ctx, *upstream)
-            return tuple(None if g is None else _FirstOrderOnly.apply(g.requires_grad_()) for g in gradients)
+            sources = (*upstream, *ctx.saved_tensors)
+            return tuple(None if g is None else _FirstOrderOnly.apply(g, *sources) for g in gradients)
 
         torch.library.register_autograd(
             self._registered, first_order, setup_context=setup_context, lib=_library
         )
         methods = {"forward": staticmethod(forward), "backward": staticmethod(first_order)}
         self._record = type(self._name.title(), (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a kernel can read it as it is. Lazily zero, lazily negated and vectorised tensors cannot be."""
+    if type(value) in _VALUES:
+        return True
+    return (
+        type(value) in _TENSORS
+        and torch._C._has_storage(value)
+        and not (value._is_zerotensor() or value.is_neg())
+    )
 
 
 def _is_watched() -> bool:
@@ -71,8 +87,10 @@ def _is_watched() -> bool:
 
 
 class _FirstOrderOnly(torch.autograd.Function):
+    """Ties a gradient to all that it depends on, so that differentiating it fails instead of giving zero."""
+
     @staticmethod
-    def forward(ctx: Any, gradient: Tensor) -> Tensor:
+    def forward(ctx: Any, gradient: Tensor, *sources: Tensor | None) -> Tensor:
         return gradient.clone()
 
     @staticmethod

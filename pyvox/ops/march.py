@@ -146,12 +146,12 @@ _march_backward = library.Op(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], _: Any) -> None:
-    ctx.save_for_backward(*inputs[:6])
+    ctx.save_for_backward(*inputs[:7])
     ctx.options = inputs[7:]
 
 
 def _gradients(ctx: Any, *upstream: Tensor | None) -> list[Tensor | None]:
-    inputs, needed = ctx.saved_tensors, ctx.needs_input_grad
+    inputs, needed = ctx.saved_tensors[:6], ctx.needs_input_grad
     d_color, d_depth, d_opacity, d_band = upstream
     used = None if inputs[1] is None else d_color, d_depth, d_opacity, None if inputs[5] is None else d_band
     wanted = [needed[0], needed[1], needed[6]]

@@ -186,6 +186,8 @@ def _checked_rays(
         checks.check_float(name, rays, like)
         if rays.ndim == 0 or rays.shape[-1] != 3:
             raise ValueError(f"{name} must be [...,3], got {list(rays.shape)}")
+    if directions.ndim == 1 and origins.ndim > 1:
+        directions = directions.expand_as(origins)
     if batch and (directions.ndim < 2 or directions.shape[0] != batch[0]):
         raise ValueError(
             f"directions must be [{batch[0]},...,3] for the batch in density, got {list(directions.shape)}"

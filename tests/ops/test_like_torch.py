@@ -220,12 +220,22 @@ def test_features_of_another_size_point_to_resized():
         pyvox.lift(**oracle.lift_inputs() | {"features": torch.zeros(3, 5, 6, 8)})
 
 
-def test_a_second_derivative_is_refused():
-    op, inputs, _ = case("render")
-    density = inputs["density"].requires_grad_()
-    (gradient,) = torch.autograd.grad(op(**inputs).depth.sum(), density, create_graph=True)
+@each_differentiable_op
+def test_a_second_derivative_is_refused(name):
+    op, inputs, by = case(name)
+    leaf = inputs[by[0]].requires_grad_()
+    (gradient,) = torch.autograd.grad(outputs(op(**inputs))[0].sum(), leaf, create_graph=True)
     with pytest.raises(RuntimeError, match="second derivative"):
-        (gradient.square().sum() + density.sum()).backward()
+        torch.autograd.grad(gradient.square().sum() + leaf.sum(), leaf)
+
+
+@each_differentiable_op
+def test_lazy_tensors_are_read_as_their_values(name):
+    op, inputs, by = case(name)
+    leaf = inputs[by[0]].requires_grad_()
+    out = outputs(op(**inputs))[0]
+    assert torch.equal(outputs(op(**inputs | {by[0]: torch._neg_view(-leaf)}))[0], out)
+    assert not torch.autograd.grad(out.sgn().sum(), leaf)[0].any()  # sgn's gradient has no memory.
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*")

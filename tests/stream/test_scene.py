@@ -130,3 +130,11 @@ def test_bad_input_is_named(scan, tmp_path):
     save_checkpoint(tmp_path / "odd", "scene", {}, {"model": "completion"})
     with pytest.raises(InputError, match="damaged"):
         pyvox.Scene.load(tmp_path / "odd")
+
+
+def test_sparse_depth_at_a_high_resolution():
+    frames = generate_scan(UNSEEN, 2, (480, 640), path="orbit", speed=0.02)
+    sparse = torch.zeros_like(frames.depth[:1])
+    sparse[:, ::8, ::8] = frames.depth[:1, ::8, ::8]
+    scene = scene_of(pyvox.Frames(frames.color[:1], sparse, frames.cameras[0], "ray"))
+    assert absrel(scene.view(frames.cameras[0]).depth, frames.depth[:1]) < 0.05

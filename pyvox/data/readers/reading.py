@@ -20,7 +20,7 @@ from pyvox.data.readers.lens import Lens, same_shape
 from pyvox.data.readers.limits import check_frames, check_pixels
 from pyvox.data.readers.scan import Scan, Shot, VideoFrame, no_poses
 from pyvox.data.readers.stored import StoredFrames
-from pyvox.data.readers.units import check_units
+from pyvox.data.readers.units import check_positions, check_units
 from pyvox.data.resample import Size
 from pyvox.errors import InputError
 
@@ -75,8 +75,11 @@ def read(
     confidence = scan.min_confidence if min_confidence is None else min_confidence
     decoder = Decoder(root.absolute(), shots[0], color_size, depth_size, scale, scan.depth_kind, confidence)
     cameras = _cameras(shots, (int(size[0]), int(size[1])) if size is not None else depth_size or color_size)
+    check_positions(root, cameras)
     if scan.has_depth:
-        check_units(decoder, shots, cameras, trust_scale=depth_scale is not None)
+        check_units(
+            decoder, shots, cameras, trust_scale=depth_scale is not None, trust_poses=layout is not None
+        )
     if skipped:
         examples = "; ".join(map(str, skipped[:3])) + ("; ..." if len(skipped) > 3 else "")
         message = f"{root}: left out {len(skipped)} of {len(skipped) + len(usable)} frames ({examples})"

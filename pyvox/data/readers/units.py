@@ -1,21 +1,26 @@
-"""Catching depth in the wrong unit, from a few frames."""
+"""Catching depth in the wrong unit, and poses in the wrong convention, from a few frames."""
+
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyvox.cameras import Cameras
-from pyvox.data.frames import FARTHEST_SCENE
+from pyvox.data.frames import FARTHEST_SCENE, OPENGL_TO_OPENCV
 from pyvox.data.readers.decode import NEAREST_SURFACE, Decoder, wrong_unit
 from pyvox.data.readers.scan import Shot
 from pyvox.errors import InputError
 
 KNOWN_SCALES = (1.0, 100.0, 256.0, 1000.0, 4000.0, 5000.0, 6553.5, 10000.0)
+FARTHEST_CAMERA = 8192.0  # Metres from the origin. Beyond it, float32 cannot hold a millimetre.
 _PROBE_SIZE = (36, 48)
 
 
-def check_units(decoder: Decoder, shots: list[Shot], cameras: Cameras, trust_scale: bool) -> None:
-    """Refuse depth that is absurd or, unless the scale is trusted, that fits the poses in another unit."""
+def check_units(
+    decoder: Decoder, shots: list[Shot], cameras: Cameras, trust_scale: bool, trust_poses: bool
+) -> None:
+    """Refuse depth that is absurd or, unless trusted, that fits the poses only in another unit or convention."""
     pairs = _pairs(cameras)
     probed = sorted({position for pair in pairs for position in pair})
     cameras = cameras[probed].resized(_PROBE_SIZE)
@@ -27,8 +32,10 @@ def check_units(decoder: Decoder, shots: list[Shot], cameras: Cameras, trust_sca
     typical = float(depth[depth > 0].median())
     if not NEAREST_SURFACE <= typical <= FARTHEST_SCENE:
         raise wrong_unit(path, typical, scale)
-    # Over a shorter step, errors in the poses outweigh the parallax.
     placed = [[probed.index(position) for position in pair] for pair in pairs]
+    if not trust_poses:
+        _check_convention(decoder.root, depth, cameras, placed)
+    # Over a shorter step, errors in the poses outweigh the parallax.
     moved = [pair for pair in placed if torch.dist(*cameras.centers[pair]) > 0.08]
     if trust_scale or not moved:
         return
@@ -40,10 +47,46 @@ def check_units(decoder: Decoder, shots: list[Shot], cameras: Cameras, trust_sca
     best = int(np.argmin(others))
     # Any huge scale fits a scene that shows no parallax, so the best must also beat not moving at all.
     if others[best] < 0.015 < stated and 2.5 * others[best] < min(stated, unmoved):
+        if typical * scale / KNOWN_SCALES[best] > FARTHEST_SCENE:
+            factor = scale / KNOWN_SCALES[best]
+            raise InputError(
+                f"{decoder.root}: the poses are not in metres; divide their positions by {factor:g}"
+            )
         raise InputError(
             f"{path}: depth is in the wrong unit, or the poses are not in metres. Neighbouring frames agree "
             f"to {others[best]:.1%} at {KNOWN_SCALES[best]:g} units per metre, but not at this layout's "
             f"{scale:g}; give depth_scale={KNOWN_SCALES[best]:g}"
+        )
+
+
+def check_positions(root: Path, cameras: Cameras) -> None:
+    if (farthest := float(cameras.centers.abs().max())) > FARTHEST_CAMERA:
+        raise InputError(
+            f"{root}: a camera is {farthest:,.0f} m from the origin, and the limit is {FARTHEST_CAMERA:,.0f}. "
+            "Give positions in metres; from georeferenced ones, subtract the first"
+        )
+
+
+def _check_convention(root: Path, depth: Tensor, cameras: Cameras, pairs: list[list[int]]) -> None:
+    def error(poses: Tensor) -> float:
+        posed = Cameras(cameras.intrinsics, poses, cameras.size)
+        errors = torch.cat([_disagreement(depth[pair], posed[pair], torch.ones(1)) for pair in pairs])
+        return float(errors.nan_to_num(1.0).quantile(0.5))
+
+    poses = cameras.cam_to_world
+    if (stated := error(poses)) < 0.03:
+        return
+    mistakes = {
+        "be world-to-camera; invert them": torch.linalg.inv(poses),
+        "have the other axes (OpenGL or OpenCV); negate their second and third columns": (
+            poses * torch.tensor(OPENGL_TO_OPENCV)
+        ),
+    }
+    best, mistake = min((error(corrected), mistake) for mistake, corrected in mistakes.items())
+    if best < min(0.012, stated / 4):
+        raise InputError(
+            f"{root}: the poses seem to {mistake}. Neighbouring frames then agree to "
+            f"{best:.1%}, but not as they are. To read them unchanged, name the layout"
         )
 
 
