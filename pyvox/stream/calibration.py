@@ -133,12 +133,17 @@ def _fit_tariff(op: str, rows: Sequence[Timing]) -> Tariff:
 
 
 def _fit_overhead(ops: PriceTable, episodes: Sequence[Timing]) -> Overhead:
-    # Activations grow with the pointwise layers, making rays with rendering, and image handling with the encoder.
-    drivers = ("pointwise", "render", "encoder")
-    terms = [[sum(work.calls.values()), *(work.by_op.get(op, 0) for op in drivers)] for work, _ in episodes]
-    known = [ops.price(row.work) for row in episodes]
-    per_call, *per_unit = _fit(terms, known, [row.milliseconds for row in episodes])
-    return Overhead(per_call, dict(zip(drivers, per_unit, strict=True)))
+    # Python runs around each reading, new frame, rendering and write. Activations grow with the linear
+    # layers, making rays with rendering, and image handling with the encoder.
+    by_call, by_unit = ("pointwise", "lift", "render", "write"), ("pointwise", "render", "encoder")
+    terms = [
+        [*(work.calls.get(op, 0) for op in by_call), *(work.by_op.get(op, 0) for op in by_unit)]
+        for work, _ in episodes
+    ]
+    rates = iter(
+        _fit(terms, [ops.price(row.work) for row in episodes], [row.milliseconds for row in episodes])
+    )
+    return Overhead(*({op: next(rates) for op in names} for names in (by_call, by_unit)))
 
 
 def _fit(terms: ArrayLike, known: ArrayLike, times: ArrayLike) -> list[float]:

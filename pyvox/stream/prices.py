@@ -50,17 +50,17 @@ class Tariff:
 
 @dataclass(frozen=True)
 class Overhead:
-    """What a stream spends between its ops: Python for each call, and elementwise work that grows with theirs."""
+    """What a stream spends between its ops: Python around their calls, and elementwise work that grows with theirs."""
 
-    per_call: float = 0.0
+    per_call: dict[str, float] = field(default_factory=dict)
     per_unit: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _require_prices(self.per_call, *self.per_unit.values())
+        _require_prices(*self.per_call.values(), *self.per_unit.values())
 
     def price(self, work: Work) -> float:
         elementwise = sum(rate * work.by_op.get(op, 0) for op, rate in self.per_unit.items())
-        return self.per_call * sum(work.calls.values()) + elementwise
+        return sum(rate * work.calls.get(op, 0) for op, rate in self.per_call.items()) + elementwise
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ from torch import Tensor
 import pyvox
 from pyvox.data.frames import Frames
 from pyvox.data.rooms import generate_scan
-from pyvox.model.carrier import Carrier, CarrierConfig
+from pyvox.model.carrier import CarrierConfig
 from pyvox.model.layers import pointwise
 from pyvox.model.streaming import ACTIONS, StreamModel, StreamModelConfig
+from pyvox.stream.controller import Controller
 from pyvox.stream.policies import Schedule
 from pyvox.stream.situation import Situation
 from pyvox.stream.stream import Stream
+from pyvox.stream.summary import summarize
 
 Workload = Callable[[], object]
 
@@ -42,9 +44,10 @@ def shapes_to_time(device: torch.device, width: int, count: int, largest: float)
 def op_workloads(shape: Shape) -> dict[str, Workload]:
     """One workload per op, as a step of a stream calls it."""
     network, frames = shape
-    carrier, frame = Carrier(network).to(frames.device), frames[WARMUP]
-    evidence = carrier.observe(frames[:WARMUP])
-    reading, features = carrier.read(evidence), carrier.encode(frame.color)
+    stream, frame = Stream(_model(shape), frames[:WARMUP]), frames[WARMUP]
+    carrier, evidence, reading = stream.model.carrier, stream.evidence, stream.reading
+    features, situation = carrier.encode(frame.color), stream.situation(frame)
+    summarize(situation)  # This forms the feedback, whose ops have their own prices.
     state, centers, cameras = reading.state, evidence.volume.centers, frame.cameras
     assert frame.depth is not None and evidence.cue is not None
     # One count covers every linear layer, so they are timed in the mix that a reading runs.
@@ -72,6 +75,7 @@ def op_workloads(shape: Shape) -> dict[str, Workload]:
         "reproject": partial(pyvox.reproject, points, frames[-1].cameras),
         "fill": partial(pyvox.fill, pyvox.reproject(points, frames[-1].cameras), frames[-1].cameras),
         "encoder": partial(carrier.encode, frame.color),
+        "summary": partial(summarize, situation),
         "pointwise": lambda: [pointwise(*layer) for layer in layers],
         "voxel_conv": partial(carrier.refine[0], reading.refined.view(*(network.grid,) * 3, -1)),
     }
@@ -79,16 +83,15 @@ def op_workloads(shape: Shape) -> dict[str, Workload]:
 
 def episode_workload(shape: Shape, variant: int) -> Workload:
     """What a ledger pays for: the steps after the warm-up, and the queries. Variants differ in their policy."""
-    network, frames = shape
+    frames = shape.frames
     actions = [ACTIONS, ("off",), ("all",), ("complete", "off"), ("fuse",)][variant % 5]
-    schedule = Schedule(*actions)
+    schedule, controller = Schedule(*actions), Controller().to(frames.device)
 
-    def with_feedback(situation: Situation) -> str:
-        _ = situation.feedback
+    def with_controller(situation: Situation) -> str:
+        controller(situation)
         return schedule(situation)
 
-    model = StreamModel(StreamModelConfig(network)).to(frames.device).eval()
-    start = Stream(model, frames[:WARMUP], with_feedback if variant % 2 else schedule)
+    start = Stream(_model(shape), frames[:WARMUP], with_controller if variant % 2 else schedule)
     arriving, queries = frames[WARMUP : WARMUP + STEPS], frames[WARMUP + STEPS :].cameras
     start.limit(np.inf, STEPS, start.costs(arriving))
 
@@ -98,3 +101,7 @@ def episode_workload(shape: Shape, variant: int) -> Workload:
         stream.view(queries)
 
     return episode
+
+
+def _model(shape: Shape) -> StreamModel:
+    return StreamModel(StreamModelConfig(shape.network)).to(shape.frames.device).eval()

@@ -11,7 +11,9 @@ from pyvox.ops.work import Work
 from pyvox.stream.calibration import Timing, calibrate, fit_table, summary
 from pyvox.stream.prices import Overhead, PriceTable, Tariff
 
-TABLE = PriceTable({"render": Tariff(0.5, (0.01, 0.03), (0.0, 100.0))}, Overhead(0.25, {"render": 0.001}))
+TABLE = PriceTable(
+    {"render": Tariff(0.5, (0.01, 0.03), (0.0, 100.0))}, Overhead({"render": 0.25}, {"render": 0.001})
+)
 
 
 def test_a_price_by_hand():
@@ -69,7 +71,7 @@ def simulated_timings():
 def test_the_fit_recovers_bent_prices_and_overhead_despite_outliers():
     table = fit_table(simulated_timings())
     assert max(table.errors.values()) < 0.06
-    assert table.overhead.per_call == pytest.approx(0.2, rel=0.25)
+    assert table.overhead.per_call["render"] == pytest.approx(0.2, rel=0.25)
     assert "above the aim" not in summary(table)
 
 
@@ -87,6 +89,7 @@ def test_held_out_shapes_set_the_error_and_not_the_prices():
 def test_calibration_prices_every_op(tmp_path):
     table = calibrate(seconds=0, shapes=3, largest=0.2)
     ops = {"render", "lift", "write", "depth_cue", "reproject", "fill", "encoder", "pointwise", "voxel_conv"}
+    ops |= {"summary"}
     assert table.ops.keys() == ops and table.errors.keys() == ops | {"episode"}
     assert all(tariff.price(2 * 10**9, 1) > tariff.price(10**9, 1) > 0 for tariff in table.ops.values())
     table.save(tmp_path / "prices.json")
