@@ -25,6 +25,14 @@ def reconstruct(
     ] = None,
     depth_scale: Annotated[float | None, typer.Option(help="Stored depth units per metre.")] = None,
     model: Annotated[str | None, typer.Option(help='"grid", or a file from `pyvox train`.')] = None,
+    controller: Annotated[
+        str | None,
+        typer.Option(help="For a carrier: a controller's file, or off, fuse, complete, all or greedy."),
+    ] = None,
+    budget: Annotated[
+        float | None, typer.Option(help="For a carrier: work units per frame, or milliseconds with --prices.")
+    ] = None,
+    prices: Annotated[Path | None, typer.Option(help="A table from `pyvox calibrate`.")] = None,
     device: Device = None,
 ) -> None:
     """Build a scene from a scan, score it on every eighth frame, and export it."""
@@ -47,7 +55,12 @@ def reconstruct(
         intrinsics=intrinsics,
         depth_scale=depth_scale,
     )
-    run(frames, out, path.resolve().name, lambda: pyvox.Scene(model, device=choose_device(device)))
+
+    def new_scene() -> "Scene":
+        chosen = choose_device(device)
+        return pyvox.Scene(model, controller=controller, budget=budget, prices=prices, device=chosen)
+
+    run(frames, out, path.resolve().name, new_scene)
 
 
 def run(frames: "Frames", out: Path, name: str, new_scene: Callable[[], "Scene"]) -> None:

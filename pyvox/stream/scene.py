@@ -8,16 +8,22 @@ import torch
 from pyvox.cameras import Cameras
 from pyvox.data.frames import Frames
 from pyvox.errors import InputError
+from pyvox.model.carrier import Carrier
 from pyvox.model.checkpoint import load_checkpoint, save_checkpoint
 from pyvox.model.completion.model import Completion
 from pyvox.model.completion.refiner import Refiner
 from pyvox.model.fitted_grid import FittedGrid
 from pyvox.model.scene_model import SceneModel, View
+from pyvox.model.streaming import StreamModel
+from pyvox.stream.policies import Policy
+from pyvox.stream.prices import PriceTable
+from pyvox.stream.streamed_scene import File, StreamedScene
 
 CHUNK = 16  # Frames that are decoded together.
-_MODELS: dict[str, Any] = {"completion": Completion, "grid": FittedGrid}  # By their names in a saved scene.
+# By their names in a saved scene.
+_MODELS: dict[str, Any] = {"completion": Completion, "grid": FittedGrid, "stream": StreamedScene}
 
-ModelChoice = str | os.PathLike[str] | Refiner | None
+ModelChoice = File | Refiner | Carrier | StreamModel | None
 
 
 class Scene:
@@ -26,6 +32,10 @@ class Scene:
     Args:
         model: None for the shipped depth-completion model; "grid" for a voxel grid fitted by gradient descent;
             or a model that `pyvox train` made, or its file.
+        controller: for a carrier, what chooses its writes: a policy, a trained controller's file, "greedy", or
+            one action for every frame: "off", "fuse", "complete" or "all".
+        budget: for a carrier, the work units that each frame after the warm-up may cost. What is unspent is kept.
+        prices: a table from `pyvox calibrate`, or its file. The budget is then in milliseconds.
         device: where it works. By default, where its first frames are.
 
     >>> from pyvox.data.rooms import generate_scan
@@ -35,8 +45,24 @@ class Scene:
     torch.Size([4, 128, 160])
     """
 
-    def __init__(self, model: ModelChoice = None, *, device: torch.device | str | None = None) -> None:
-        self.model = _scene_model(model)
+    def __init__(
+        self,
+        model: ModelChoice = None,
+        *,
+        controller: Policy | File | None = None,
+        budget: float | None = None,
+        prices: PriceTable | File | None = None,
+        device: torch.device | str | None = None,
+    ) -> None:
+        self.model: SceneModel
+        if isinstance(model, Carrier | StreamModel) or (isinstance(model, File) and _holds_a_carrier(model)):
+            self.model = StreamedScene.of(model, controller, budget, prices)
+        elif any(option is not None for option in (controller, budget, prices)):
+            raise InputError(
+                "a controller, a budget and prices apply only when the model is a trained carrier"
+            )
+        else:
+            self.model = _scene_model(model)
         self.device = None if device is None else torch.device(device)
         self.frames_added = 0
 
@@ -85,6 +111,10 @@ class Scene:
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is a damaged scene ({error!r})") from error
         return scene
+
+
+def _holds_a_carrier(path: File) -> bool:
+    return path != "grid" and load_checkpoint(path).kind in ("carrier", "streaming")
 
 
 def _scene_model(model: ModelChoice) -> SceneModel:
