@@ -1,22 +1,33 @@
 """The figures of docs/scene.md.
 
 python -m benchmarks.scene_quality accuracy SCAN... [--model FILE]
+python -m benchmarks.scene_quality ablation SCAN...
 python -m benchmarks.scene_quality memory
 """
 
 from pathlib import Path
 
 import numpy as np
+import torch
 import typer
 
 import pyvox
 from pyvox.data.rooms import SensorModel, generate_scan
 from pyvox.evaluate.metrics import absrel, psnr
 from pyvox.model.classical import ReprojectAndFill
+from pyvox.model.completion.refiner import Refiner, RefinerConfig
 from pyvox.model.keyframes import make_keyframes
+from pyvox.train.data import DataConfig
+from pyvox.train.loop import Optimization, fit, seeded
+from pyvox.train.refiner import ExamplePool, RefinerRecipe
 
 CONTEXTS, QUERIES = ([0, 5, 10], list(range(12))), (13, 15)
 app = typer.Typer()
+
+
+def load(scans):
+    lazy = {path.name: pyvox.read(path, size=(128, 160)) for path in scans}
+    return {name: pyvox.Frames(scan.color, scan.depth, scan.cameras, "ray") for name, scan in lazy.items()}
 
 
 def scores(frames, context, model):
@@ -38,8 +49,7 @@ def scores(frames, context, model):
 @app.command()
 def accuracy(scans: list[Path], model: Path | None = None):
     print("| Scan | Views | AbsRel | Baseline | Ratio | PSNR | Baseline |\n|---|--:|--:|--:|--:|--:|--:|")
-    lazy = {path.name: pyvox.read(path, size=(128, 160)) for path in scans}
-    loaded = {name: pyvox.Frames(scan.color, scan.depth, scan.cameras, "ray") for name, scan in lazy.items()}
+    loaded = load(scans)
     for context in CONTEXTS:
         ratios = []
         for name, frames in loaded.items():
@@ -53,6 +63,29 @@ def accuracy(scans: list[Path], model: Path | None = None):
             )
             print(f"| `{name}` | {len(context)} | {' | '.join(cells)} |")
         print(f"| **Mean** | {len(context)} | | | **{np.mean(ratios):.2f}** | | |")
+
+
+@app.command()
+def ablation(scans: list[Path], rooms: int = 400, steps: int = 800):
+    """Short runs on the same examples from the same initial weights, each without one kind of clue."""
+    data = DataConfig({"train": rooms, "validation": 48}, (128, 160)).open(None, ("train", "validation"))
+    pool, loaded = ExamplePool(data, 4e9), load(scans)
+    print("| Without | Generated rooms | Scans, 3 views | Scans, 12 views |\n|---|--:|--:|--:|")
+    for without in ((), ("planes",), ("free space",), ("wide canvas",), ("subpixels",)):
+        with seeded(0):
+            job = RefinerRecipe().job(Refiner(RefinerConfig(without=without)), pool, torch.device("cpu"))
+        last = fit(
+            job.model, job.loss, Optimization(steps, 3e-3, "cosine", 30), evaluate=job.validate
+        ).evaluations[-1]
+        ratios = [last["absrel"] / last["absrel of the fill"]]
+        for context in CONTEXTS:
+            ratios.append(
+                np.mean([np.divide(*scores(scan, context, job.model)[0]) for scan in loaded.values()])
+            )
+        print(
+            f"| {''.join(without) or 'nothing'} | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |",
+            flush=True,
+        )
 
 
 @app.command()

@@ -19,8 +19,8 @@ def _short_flight(monkeypatch):
     monkeypatch.setattr(reconstruct, "FLIGHT_FRAMES", 2)
 
 
-def save_scan(folder, count):
-    frames = generate_scan(900_002, count, (48, 60), path="orbit", speed=0.05)
+def save_scan(folder, count, seed=900_002):
+    frames = generate_scan(seed, count, (48, 60), path="orbit", speed=0.05)
     for part in ("images", "depth"):
         (folder / part).mkdir(parents=True)
     for index, depth in enumerate(frames.cameras.to_planar_depth(frames.depth)):

@@ -41,21 +41,26 @@ class RefinerRecipe:
         require_positive(self, "views")
 
     def prepare(self, data: Data, device: torch.device, weights: Path | None = None) -> Job:
-        refiner = (Refiner(self.network) if weights is None else Refiner.load(weights)).to(device)
-        pool = _Pool(data, self.cache_gigabytes * 1e9)
+        refiner = Refiner(self.network) if weights is None else Refiner.load(weights)
+        return self.job(refiner.to(device), ExamplePool(data, self.cache_gigabytes * 1e9), device)
+
+    def job(self, refiner: Refiner, pool: "ExamplePool", device: torch.device) -> Job:
 
         def loss(step: int, sample: int) -> dict[str, Tensor]:
             return refiner_loss(refiner, _stack([_flipped(pool.draw()) for _ in range(self.views)], device))
 
         def validate(step: int) -> dict[str, float]:
-            examples = [example for episode in data.episodes("validation") for example in pool.of(episode)]
+            examples = [
+                example for episode in pool.data.episodes("validation") for example in pool.of(episode)
+            ]
             if not examples:
                 raise InputError("the validation scenes have too little depth to score")
             errors = [refiner_loss(refiner, _stack([example], device)) for example in examples]
             absrel, baseline = (
                 float(sum(e[name] for e in errors)) / len(errors) for name in ("absrel", "fill")
             )
-            return {"score": absrel, "absrel of the fill": baseline}
+            # No score, so the last weights are kept: a few views of unseen space would decide any selection.
+            return {"absrel": absrel, "absrel of the fill": baseline}
 
         return Job(refiner, loss, validate, refiner.save)
 
@@ -112,7 +117,7 @@ def window_examples(window: Frames, rng: np.random.Generator) -> list[Example]:
     return examples
 
 
-class _Pool:
+class ExamplePool:
     """Each episode's examples, which depend on the episode alone."""
 
     def __init__(self, data: Data, room: float) -> None:

@@ -15,7 +15,7 @@ from tests.test_reconstruct import save_scan
 
 @pytest.fixture(scope="module")
 def example():
-    clues, truth = window_examples(generate_scan(1, speed=0.3), np.random.default_rng(0))[0]
+    clues, truth = window_examples(generate_scan(1, speed=0.3), np.random.default_rng(0))[-1]
     return Example(type(clues)._make(part.float() for part in clues), truth.float())
 
 
@@ -36,8 +36,8 @@ def test_an_ablation_hides_something_that_the_network_uses(example, part):
 
 def test_the_shipped_weights_are_small_and_can_be_tuned_on_scans(tmp_path):
     assert SHIPPED.stat().st_size < 3e6
-    for name in ("first", "second"):
-        save_scan(tmp_path / "scans" / name, 16)
+    for seed in (1, 2):
+        save_scan(tmp_path / "scans" / str(seed), 16, seed)
     config = run.default_config("refiner", fine_tuning=True)
     config = replace(config, optimization=Optimization(2, 1e-5))
     run.train(config, tmp_path / "run", scans=tmp_path / "scans", weights=SHIPPED)
