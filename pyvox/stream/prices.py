@@ -95,9 +95,10 @@ class PriceTable:
             raise InputError("it is not a price table; make one with `pyvox calibrate --out FILE`")
         if values.get("version") != FORMAT_VERSION:
             raise InputError(
-                f"it has format version {values.get('version')}; this pyvox reads version {FORMAT_VERSION}"
+                f"it has format version {values.get('version')!r}; this pyvox reads version {FORMAT_VERSION}"
             )
-        return from_dict({key: item for key, item in values.items() if key not in ("kind", "version")}, cls)
+        own = {key: item for key, item in values.items() if key not in ("kind", "version")}
+        return from_dict(own, cls(ops={}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_json(path, self.to_json())

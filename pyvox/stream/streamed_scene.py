@@ -169,6 +169,6 @@ def _restored_policy(saved: Saved) -> Policy:
             Schedule(*described["schedule"]) if "schedule" in described else NAMED_POLICIES[described["name"]]
         )
     with torch.random.fork_rng([]):
-        controller = Controller(from_dict(described["controller"], ControllerConfig)).eval()
+        controller = Controller(from_dict(described["controller"], ControllerConfig())).eval()
     load_weights(controller, weights, "the saved scene")
     return SwitchLimited(controller, described["switches"]) if "switches" in described else controller

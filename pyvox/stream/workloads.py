@@ -59,8 +59,8 @@ def op_workloads(shape: Shape) -> dict[str, Workload]:
         (reading.activations["complete"], carrier.complete.down.weight, carrier.complete.down.bias),
         (reading.refined, carrier.heads.weight, carrier.heads.bias),
     ]
-    local = evidence.volume.points_to_local, evidence.volume.directions_to_local
-    rays = [convert(part) for convert, part in zip(local, cameras.rays(), strict=True)]
+    origins, directions = cameras.rays()
+    rays = state.volume.points_to_local(origins), state.volume.directions_to_local(directions)
     points = cameras.unproject(frame.depth).reshape(-1, 3)
     projection = torch.eye(network.width, device=frames.device)
     tokens = reading.activations["fuse"], reading.refined, projection.diagonal().clone(), projection

@@ -81,8 +81,8 @@ def diagnose(rollout: Rollout, evaluations: int, permutations: int, seed: int) -
         "gamma": history_effect(probe),
     }
     figures |= {f"{group} {key}": value for group, each in groups.items() for key, value in each.items()}
-    candidates = {name: {" ".join(key): error for key, error in each.items()} for name, each in found.items()}
-    return {"figures": figures, "candidates": candidates}
+    listed = {name: {" ".join(key): error for key, error in each.items()} for name, each in found.items()}
+    return {"figures": figures, "candidates": listed}
 
 
 def searches(probe: Probe, evaluations: int, seed: int) -> dict[str, search.Found]:

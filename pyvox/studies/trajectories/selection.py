@@ -32,7 +32,8 @@ def choose_gradient(
     model: StreamModel, data: Data, figure: str, candidates: Sequence[WriteConfig]
 ) -> dict[str, Any]:
     """The best candidate and action for gradient steps on `model`'s carrier, and every score."""
-    steps, rows = len(data.episodes("validation")[0].stream), []
+    steps = len(data.episodes("validation")[0].stream)
+    rows: list[dict[str, Any]] = []
     for index, writes in enumerate(candidates):
         stepped = StreamModel.around(model.carrier, writes)
         errors = validation_errors(stepped, data, figure, [(action,) * steps for action in WRITING])
