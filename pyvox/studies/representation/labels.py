@@ -1,11 +1,11 @@
 """Which labels each track may read: the barrier that holds depth back, and the ledger that says so."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from pyvox.data.datasets import Dataset
 from pyvox.data.frames import Frames
 from pyvox.studies.representation.config import Track
+from pyvox.train.cache import CachedDataset
 
 
 def without_depth(frames: Frames) -> Frames:
@@ -16,20 +16,12 @@ def as_input(frames: Frames, track: Track) -> Frames:
     return frames if track.network.depth_input else without_depth(frames)
 
 
-class Restricted(Dataset):
+class Restricted(CachedDataset):
     """A data set as a track may see it before its states are sealed. Forbidden depth is not there at all."""
 
     def __init__(self, dataset: Dataset, track: Track) -> None:
-        self.names, self._dataset, self._track = dataset.names, dataset, track
-
-    def length(self, name: str) -> int:
-        return self._dataset.length(name)
-
-    def describe(self) -> dict[str, Any]:
-        return self._dataset.describe()
-
-    def digest(self, name: str, indices: Sequence[int]) -> str:
-        return self._dataset.digest(name, indices)
+        super().__init__(dataset, limit=0)  # `dataset` has the cache.
+        self._track = track
 
     def load(self, name: str, indices: Sequence[int] | None = None) -> Frames:
         return as_input(self._dataset.load(name, indices), self._track)
@@ -49,7 +41,7 @@ def ledger(track: Track) -> dict[str, str]:
         "Bounds": "the anchor's depth" if track.network.bounds == "measured" else bounds,
         "Choice of frames and rays": "nothing: seeded draws",
         "Loss and its mask": labels,
-        "Checkpoint selection": labels,
+        "Checkpoint selection": "depth" if track.loss.uses_depth else "colour",
         "Architecture, step count and rate": "shared by all tracks, and chosen with depth results in view",
         "Test scores, after sealing": "colour and depth",
     }

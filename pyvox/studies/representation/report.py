@@ -73,8 +73,8 @@ def write_report(
 def _sentence(found: TrackFindings) -> str:
     assert found.readout_status
     return (
-        f"the fixed readout {READOUT_WORDS[found.readout_status][1]} its best rival, the {found.rival} "
-        f"predictor, and its state {STATE_WORDS[found.state_status]}."
+        f"the fixed readout {READOUT_WORDS[found.readout_status][1]} the {found.rival} predictor, "
+        f"which validated best, and its state {STATE_WORDS[found.state_status]}."
     )
 
 
@@ -101,7 +101,7 @@ def _answers(section: Section, found: Mapping[str, TrackFindings]) -> None:
             rows += [
                 [
                     "",
-                    "Does it beat the best rival?",
+                    "Does it beat the rival?",
                     f"AbsRel, {rival} − fixed",
                     each.gains[rival],
                     each.readout_status,
