@@ -65,12 +65,9 @@ def judge_writes(arms: Mapping[str, ArmScores]) -> WritesFinding:
             sound = outside.above_zero and not arm.by_schedule[CHOSEN]["failure_rate"].any()
             rules[rule] = RuleFinding(own, outside, arm.write_work, arm.step_work, own.verdict(sound))
     residual, gradient = rules[RESIDUAL], rules[GRADIENT]
-    # Both gains are taken from one baseline, the carrier that never wrote.
-    share = (
-        residual.against_no_writes.mean / gradient.against_off.mean
-        if gradient.against_off.above_zero
-        else None
-    )
+    # The smaller gain: against another carrier, luck in training counts too; against its own OFF, a crutch does.
+    gain = min(residual.against_off.mean, residual.against_no_writes.mean)
+    share = gain / gradient.against_off.mean if gradient.against_off.above_zero else None
     cost = residual.write_work / gradient.write_work
     reaches_gain = None if share is None else share >= GAIN_AIM
     return WritesFinding(rules, share, cost, reaches_gain, cost <= COST_AIM, residual.verdict)

@@ -56,6 +56,7 @@ def test_writes_must_also_beat_a_carrier_that_never_wrote():
     real = judge_writes(others | {"residual": arm(0.2, 0.17, 2)})
     assert (real.verdict, real.reaches_gain, real.reaches_cost) == (Verdict.SUPPORTED, True, True)
     assert real.gain_share == pytest.approx(0.75)
+    assert judge_writes(others | {"residual": arm(0.17, 0.16)}).gain_share == pytest.approx(0.25)
     crutch = judge_writes(others | {"residual": arm(0.3, 0.2, 3)})
     assert (crutch.verdict, crutch.reaches_gain, crutch.reaches_cost) == (Verdict.PARTIAL, False, False)
 
