@@ -35,6 +35,8 @@ struct Footprints {
     }
 };
 
+constexpr int kAhead = 2;  // Points. Their pixels are fetched while the current one is summed.
+
 // Strides of an image, in floats.
 struct Layout {
     int64_t channels, per_channel, per_pixel, next_x, next_y, per_image;
@@ -53,7 +55,7 @@ struct Layout {
 
 // Packing costs a pass over the pixels, and spares each point a cache line per channel.
 inline bool repays_packing(const Views& views, const Layout& layout) {
-    return !layout.is_packed() && layout.channels > 1 && views.count * tune("LPACK", 3) >= views.pixels();
+    return !layout.is_packed() && layout.channels > 1 && 4 * views.count >= views.pixels();
 }
 
 // Channel-last, with a multiple of four channels.
@@ -67,6 +69,12 @@ struct PackedImage : Layout {
             if (channel + 8 <= per_pixel) visit(channel, Vector<float, 8>{}), channel += 8;
         if constexpr (kLanes > 4)
             if (channel < per_pixel) visit(channel, Quad{});
+    }
+
+    PYVOX_INLINE void prefetch(const float* pixel) const {
+        const float* last = pixel + next_x + per_pixel - 1;
+        for (; pixel < last; pixel += 16) __builtin_prefetch(pixel), __builtin_prefetch(pixel + next_y);
+        __builtin_prefetch(last), __builtin_prefetch(last + next_y);
     }
 
     template <class V>
@@ -90,6 +98,8 @@ struct StridedImage : Layout {
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
         for (int64_t channel = 0; channel < channels; channel += 4) visit(channel, Quad{});
     }
+
+    void prefetch(const float*) const {}  // One point's own loads already keep the memory busy.
 
     PYVOX_INLINE void read(const float* pixel, int64_t channel, Quad (&corners)[4]) const {
         PYVOX_UNROLL

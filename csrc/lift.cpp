@@ -108,19 +108,23 @@ class Lifter {
         : views_(views), scene_(scene), image_(image), features_(features), mask_(mask), prior_(prior), out_(out),
           found_(views.views), taps_(kBlock * views.views) {}
 
-    void lift_block(int64_t first) const {
+    __attribute__((flatten)) void lift_block(int64_t first) const {
         const Block block = views_.block(scene_, first);
         const int64_t views = views_.views, first_row = scene_ * views_.count + first, per_pixel = image_.per_pixel;
         Tap* const taps = taps_.data();
-        int counts[kBlock] = {};
+        int counts[kBlock + kAhead] = {};
         for (int64_t view = 0; view < views; ++view) {
             Footprints& found = found_[view];
             found.find(views_, scene_ * views + view, block, mask_);
             const float* pixels = features_ + view * image_.per_image;
             for_each_bit(found.seen, [&](int i) { taps[i * views + counts[i]++] = {pixels + found.pixel[i] * per_pixel, &found}; });
         }
-        for (int i = 0; i < block.count; ++i)
-            if (!reduce(first_row + i, i, taps + i * views, counts[i])) reduce_finite(first_row + i, i, taps + i * views, counts[i]);
+        const Image image = image_;
+        for (int i = -kAhead; i < block.count; ++i) {
+            for (int tap = 0; tap < counts[i + kAhead]; ++tap) image.prefetch(taps[(i + kAhead) * views + tap].pixel);
+            if (i >= 0 && !reduce(first_row + i, i, taps + i * views, counts[i]))
+                reduce_finite(first_row + i, i, taps + i * views, counts[i]);
+        }
         write_directions(first_row, block);
     }
 };

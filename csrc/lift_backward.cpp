@@ -21,7 +21,7 @@ struct Band {
 };
 
 template <class Image>
-void scatter(const Job job, const Image image, const Band band) {
+__attribute__((flatten)) void scatter(const Job job, const Image image, const Band band) {
     const Views& views = job.views;
     const int64_t scene = band.image / views.views, channels = image.channels;
     const int64_t next_row = views.height > 1 ? views.width : 0;
@@ -35,6 +35,8 @@ void scatter(const Job job, const Image image, const Band band) {
             const bool top = pixel >= band.begin && pixel < band.end;
             const bool bottom = pixel + next_row >= band.begin && pixel + next_row < band.end;
             if (!top && !bottom) return;
+            if (const int64_t later = found.pixel[std::min(point + 2 * kAhead, kBlock - 1)] - band.origin; later >= 0)
+                for (const float* pixels : {band.features, static_cast<const float*>(band.gradient)}) image.prefetch(pixels + later * image.per_pixel);
             const int64_t row = scene * views.count + first + point, at = row * channels;
             const int64_t offset = (pixel - band.origin) * image.per_pixel;
             const float each = 1.0f / job.count[row];

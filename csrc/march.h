@@ -38,16 +38,17 @@ struct March {
 
     // Packing costs a pass over the grid, and saves most on full groups.
     bool repays_packing() const {
-        return shape.x == 1 || (shape.channels > 1 && steps() * tune("PACK", 2) >= shape.voxels());
+        return shape.x == 1 || steps() * 2 * (std::min<int64_t>(shape.channels, 4) - 1) >= shape.voxels();
     }
 };
 
-// Calls body(grid) with the scene's grid in the layout that suits the job.
+// Calls body(march, grid) with the scene's grid in the layout that suits the job, and that layout's strides.
 template <class Body>
-void with_grid(const March& march, int threads, const Body& body) {
-    if (!march.repays_packing()) return body(PlanarGrid(march.planes, march.shape));
+void with_grid(March march, int threads, const Body& body) {
+    if (!march.repays_packing()) return body(march, PlanarGrid(march.planes, march.shape));
+    march.shape = march.shape.padded();
     const Buffer<float> packed = pack(march.planes, march.shape, threads);
-    body(PackedGrid(packed.data(), march.shape));
+    body(march, PackedGrid(packed.data(), march.shape));
 }
 
 // Consecutive rays, a lane each, clipped to the box. Spare lanes miss.
@@ -155,7 +156,7 @@ class Locator {
 
   public:
     Locator(const March& march, const Packet& packet)
-        : row_(march.shape.x), layer_(march.shape.x * march.shape.y), zeros_(march.zeros) {
+        : row_(march.shape.row), layer_(march.shape.layer), zeros_(march.zeros) {
         const int64_t sides[] = {march.shape.x, march.shape.y, march.shape.z};
         for (int axis = 0; axis < 3; ++axis) {
             position_[axis] = packet.position[axis], pace_[axis] = packet.pace[axis];

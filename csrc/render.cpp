@@ -17,15 +17,21 @@ void march_packet(const March& march, const Grid grid, const Packet& packet, Out
     const Vec per_density = packet.step * march.density_scale;
     Vec light = packet.keep(splat(1.0f)), depth{}, band{};
 
+    Cells tiles[2][kTile];
+    locator.locate(0, kTile, tiles[0]);
     // Short loops, one per stage, let the processor overlap the long chains of several steps.
     for (int first = 0; first < march.samples && still_lit(light); first += kTile) {
         const int count = std::min(kTile, march.samples - first);
-        Cells cells[kTile];
+        Cells *cells = tiles[first / kTile % 2], *next = tiles[1 - first / kTile % 2];
         Vec values[kTile][4], weights[kTile];
-        locator.locate(first, count, cells);
         for (int i = 0; i < count; ++i) grid.sample(0, cells[i], values[i]);
+        const bool more = first + kTile < march.samples;
+        if (more) locator.locate(first + kTile, kTile, next);
         with_activation(march.activation, [&](auto activation) {
-            for (int i = 0; i < count; ++i) weights[i] = activate<activation>(values[i][0]).value * per_density;
+            for (int i = 0; i < count; ++i) {
+                if (more) grid.prefetch(0, next[i]);
+                weights[i] = activate<activation>(values[i][0]).value * per_density;
+            }
         });
         for (int i = 0; i < count; ++i) {
             const Vec weight = weights[i] = absorb(light, weights[i]);
@@ -49,11 +55,11 @@ void march_packet(const March& march, const Grid grid, const Packet& packet, Out
     for (int64_t channel = 0; channel < colors; ++channel) packet.write(out.color + channel, colors, sums[1 + channel]);
 }
 
-void march_scene(const March& march, Outputs out, int threads) {
+void march_scene(const March& scene, Outputs out, int threads) {
     // Long runs keep neighbouring rays, which share voxels, on one core.
-    const int64_t least = ceil_div(4096, kLanes * march.samples);
-    const int64_t grain = std::max(least, march.packets() / (16 * threads));
-    with_grid(march, threads, [&](const auto& grid) {
+    const int64_t least = ceil_div(4096, kLanes * scene.samples);
+    const int64_t grain = std::max(least, scene.packets() / (16 * threads));
+    with_grid(scene, threads, [&](const March& march, const auto& grid) {
         parallel_ranges(march.packets(), grain, threads, [&](int64_t begin, int64_t end) {
             [[maybe_unused]] const FlushDenormals flush;
             const Buffer<Vec> sums(4 * march.shape.groups());

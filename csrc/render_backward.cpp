@@ -33,6 +33,29 @@ struct Job {
     }
 };
 
+// Neighbouring rays add to the same voxels, and each addition would wait for the one before. So additions
+// alternate between far-apart stretches of the rays. `staged` has room for an Octet per step and lane.
+inline void add_packet(const Replay& state, int64_t group, int count, Octet* staged, const PackedGrid target) {
+    for (int sample = 0; sample < count; ++sample) {
+        target.prefetch(group, state.cells(sample));
+        state.spread(group, sample, [&](int lane, Octet values) { staged[sample * kLanes + lane] = values; });
+    }
+    const Cells* cells = &state.cells(0);
+    const auto add = [&](int64_t sample, int lane) {
+        target.add(group, cells[sample].voxels()[lane], staged[sample * kLanes + lane], cells[sample].row_weights() + lane, kLanes);
+    };
+    constexpr int kPhases = 8;
+    const int64_t phase = count / kPhases;
+    for (int64_t sample = 0; sample < phase; ++sample) {
+        for (int lane = 0; lane < kLanes; ++lane) {
+            PYVOX_UNROLL
+            for (int i = 0; i < kPhases; ++i) add(sample + i * phase, lane);
+        }
+    }
+    for (int64_t sample = phase * kPhases; sample < count; ++sample)
+        for (int lane = 0; lane < kLanes; ++lane) add(sample, lane);
+}
+
 // For small grids: each thread adds to a copy of its own.
 template <class Grid>
 void add_to_copies(const Job& job, const Grid& grid, int copies) {
@@ -42,17 +65,11 @@ void add_to_copies(const Job& job, const Grid& grid, int copies) {
     parallel_for(copies, job.threads, [&](int64_t copy, int) {
         std::fill_n(&memory[copy * size], size, 0.0f);
         Replay state(job.march, job.upstream);
+        const Buffer<Octet> staged(job.march.samples * kLanes);
         for (int64_t begin = copy * run; begin < packets; begin += copies * run) {
             job.replay(grid, state, begin, begin + run, [&](const Locator&, const Packet&, int count) {
-                const PackedGrid target(&memory[copy * size], job.reached);
-                for (int64_t group = 0; group < groups; ++group) {
-                    for (int sample = 0; sample < count; ++sample) {
-                        const Cells& cells = state.cells(sample);
-                        state.spread(group, sample, [&](int lane, Octet values) {
-                            target.add(group, cells.voxels()[lane], values, cells.row_weights() + lane, kLanes);
-                        });
-                    }
-                }
+                for (int64_t group = 0; group < groups; ++group)
+                    add_packet(state, group, count, staged.data(), PackedGrid(&memory[copy * size], job.reached));
             });
         }
     });
@@ -138,8 +155,8 @@ template <class Grid, class Target>
 void add_by_tiles(const Job& job, const Grid& grid, const Target& target) {
     const int64_t packets = job.march.packets(), per_packet = int64_t{kLanes} * job.march.samples;
     const int64_t share = ceil_div(packets, job.threads);
-    const int64_t fitting = int64_t(tune("BATCH", kBatchBytes)) / (Batch::bytes_per_sample(job.reached.groups()) * per_packet);
-    const int64_t run = std::clamp<int64_t>(fitting, 1, share);
+    const int64_t fitting = kBatchBytes / (Batch::bytes_per_sample(job.reached.groups()) * per_packet);
+    const int64_t run = std::max<int64_t>(std::min(fitting, share), 1);
     const Tiling tiling(job.reached);
     std::deque<Batch> batches;
     for (int i = 0; i < job.threads; ++i) batches.emplace_back(job, run * per_packet);
@@ -172,19 +189,19 @@ void differentiate(const Job& job, const Grid& grid) {
             job.replay(grid, state, begin, end, [](auto&&...) {});
         });
     }
-    if (shape.x == 1) return add_to_copies(job, grid, 1);  // Its pairs reach into other tiles.
     const int copies = std::clamp<int64_t>(march.steps() / 8192, 1, job.threads);
-    const bool fit = copies == 1 || copies * shape.packed_size() * int64_t{sizeof(float)} <= tune("PRIV", kPrivateBytes);
-    if (fit && march.steps() * tune("COPY", 4) >= copies * shape.voxels()) return add_to_copies(job, grid, copies);
-    if (shape.channels > 1 && march.steps() * tune("GPACK", 2) >= shape.voxels()) {
+    const bool fit = copies == 1 || copies * shape.packed_size() * int64_t{sizeof(float)} <= kPrivateBytes;
+    if (fit && 4 * march.steps() >= copies * shape.voxels()) return add_to_copies(job, grid, copies);
+    if constexpr (std::is_same_v<Grid, PackedGrid>) {
         const Buffer<float> packed(shape.packed_size());
         clear(packed.data(), shape.packed_size(), job.threads);
         add_by_tiles(job, grid, PackedGrid(packed.data(), shape));
-        return unpack_sum(packed.data(), 1, job.gradient, shape, job.threads);
+        unpack_sum(packed.data(), 1, job.gradient, shape, job.threads);
+    } else {
+        clear(job.gradient.density, shape.voxels(), job.threads);
+        clear(job.gradient.color, (shape.channels - 1) * shape.voxels(), job.threads);
+        add_by_tiles(job, grid, PlanarGradient(job.gradient, shape));
     }
-    clear(job.gradient.density, shape.voxels(), job.threads);
-    clear(job.gradient.color, (shape.channels - 1) * shape.voxels(), job.threads);
-    if (march.rays) add_by_tiles(job, grid, PlanarGradient(job.gradient, shape));
 }
 
 }  // namespace
@@ -201,18 +218,19 @@ void render_backward(const float* density, const float* color, const float* boun
         clear(d_grid_color, scenes * colors * voxels, threads);
         d_grid_color = nullptr, colors = 0;
     }
-    const Shape shape{x, y, z, 1 + colors}, reached{x, y, z, d_grid_color ? 1 + colors : 1};
+    const Shape shape{x, y, z, 1 + colors};
     const March all{{density, color, voxels}, bounds, origins, directions, limits, shape, rays, samples,
                     activation, density_scale, zeros};
     for_each_scene(scenes, shape.is_small(), threads, [&](int64_t scene, int share) {
         const int64_t ray = scene * rays;
-        const Job job{all.scene(scene),
-                      {advance(d_color, ray * colors), advance(d_depth, ray), advance(d_opacity, ray), advance(d_band, ray)},
-                      {advance(d_density, scene * voxels), advance(d_grid_color, scene * colors * voxels), voxels},
-                      advance(d_clipped, 8 * ray),
-                      reached,
-                      share};
-        with_grid(job.march, share, [&](const auto& grid) { differentiate(job, grid); });
+        const Upstream upstream{advance(d_color, ray * colors), advance(d_depth, ray), advance(d_opacity, ray),
+                                advance(d_band, ray)};
+        const Planes<float> gradient{advance(d_density, scene * voxels), advance(d_grid_color, scene * colors * voxels), voxels};
+        with_grid(all.scene(scene), share, [&](const March& march, const auto& grid) {
+            Shape reached = march.shape;
+            if (!d_grid_color) reached.channels = 1;
+            differentiate({march, upstream, gradient, advance(d_clipped, 8 * ray), reached, share}, grid);
+        });
     });
 }
 

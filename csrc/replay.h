@@ -37,11 +37,11 @@ class Replay {
         const Vec* d = d_channels_.data();
         Vec light = packet.keep(splat(1.0f));
         int first = 0;
+        locator.locate(0, kTile, cells_.data());
         for (; first < march_.samples && still_lit(light); first += kTile) {
             const int count = std::min(kTile, march_.samples - first);
             Cells* cells = &cells_[first];
             Step* __restrict steps = &steps_[first];
-            locator.locate(first, count, cells);
             for (int i = 0; i < count; ++i) {
                 Vec values[4];
                 grid.sample(0, cells[i], values);
@@ -59,8 +59,11 @@ class Replay {
             if (upstream_.band)
                 for (int i = 0; i < count; ++i)
                     steps[i].worth += packet.in_band(packet.distance(first + i)) ? d_band : Vec{};
+            const bool more = first + kTile < march_.samples;
+            if (more) locator.locate(first + kTile, kTile, cells + kTile);
             with_activation(march_.activation, [&](auto activation) {
                 for (int i = 0; i < count; ++i) {
+                    if (more) grid.prefetch(0, cells[kTile + i]);
                     const Density density = activate<activation>(steps[i].thickness);
                     steps[i].thickness = density.value * per_density, steps[i].d_logit = density.slope * per_density;
                 }
@@ -94,7 +97,7 @@ class Replay {
         : march_(march),
           upstream_(upstream),
           groups_(upstream.color ? march.shape.groups() : 1),
-          cells_(march.samples),
+          cells_(round_up(march.samples, kTile)),
           steps_(march.samples),
           d_channels_(4 * groups_) {}
 

@@ -70,6 +70,3 @@ class Buffer {
 };
 
 }  // namespace pyvox
-namespace pyvox {
-inline double tune(const char* name, double otherwise) { const char* v = std::getenv(name); return v ? std::atof(v) : otherwise; }
-}

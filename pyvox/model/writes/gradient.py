@@ -15,7 +15,7 @@ BACKWARD_COST = 2  # A backward pass is charged as twice its forward pass.
 class GradientWrites(WriteRule):
     """It has no parameters, and is the only rule that runs a backward pass in deployment."""
 
-    RATE, MAX_NORM = 0.1, 0.25
+    RATE, MAX_NORM = 0.5, 0.25
 
     def propose(self, snapshot: Snapshot, sites: Sequence[str]) -> dict[str, Tensor]:
         frame, width = snapshot.frame, snapshot.carrier.config.width
