@@ -18,7 +18,7 @@ from benchmarks.page import RESULTS, cells
 from pyvox import native
 from pyvox.files import write_json
 
-SECONDS = 0.5  # For each contender, though never under three rounds.
+SECONDS = 0.4  # For each contender, though never under three rounds.
 ROWS = []
 
 
@@ -39,6 +39,7 @@ def peak_bytes(run, device):
         return torch.cuda.max_memory_allocated() - before
     if sys.platform != "linux":
         return None
+    native.release_scratch()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _resident("VmRSS")
@@ -66,10 +67,9 @@ def compare(benchmark, request):
         """The ratio is the fastest other contender's time over that of "pyvox". `beside` is shown, but not counted."""
         timings = {}
         for label, call in {**contenders, **(beside or {})}.items():
-            one = copy.copy(unused)  # A fixture times one function.
+            one = benchmark if label == "pyvox" and not benchmark.stats else copy.copy(unused)  # Each times once.
             one.name, one.fullname, one.group = label, f"{name}: {label}", name
             timings[label] = _measure(one, call, device)
-        benchmark.skipped = True
         best = min((timings[label]["seconds"] for label in contenders if label != "pyvox"), default=None)
         ratio = best and best / timings["pyvox"]["seconds"]
         row = {"name": name, "suite": request.path.stem.removeprefix("test_"), "ratio": ratio, "floor": floor}

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "runtime.h"
+
 namespace py = pybind11;
 
 namespace {
@@ -41,6 +43,7 @@ static void bind_all(py::module_ module) { PYVOX_KERNELS(BIND) }
 
 // `instruction_sets` maps the name of each set that this processor runs to its kernels, slowest first.
 PYBIND11_MODULE(_native, root) {
+    root.def("release_scratch", &pyvox::release_scratch);
     py::dict sets;
     root.attr("instruction_sets") = sets;
     const auto add = [&](const char* name, void (*bind_all)(py::module_)) {
@@ -52,8 +55,8 @@ PYBIND11_MODULE(_native, root) {
     add("baseline", pyvox::baseline::bind_all);
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
     add("avx2", pyvox::avx2::bind_all);
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512bw"))
         add("avx512", pyvox::avx512::bind_all);
 #elif defined(__aarch64__)
     add("neon", pyvox::baseline::bind_all);

@@ -112,8 +112,7 @@ class Filler {
         double m[3][3];
         for (int row = 0; row < 3; ++row)
             for (int column = 0; column < 3; ++column) {
-                const int a = (column + 1) % 3 * 3, b = (column + 2) % 3 * 3, c = (row + 1) % 3,
-                          d = (row + 2) % 3;
+                const int a = (column + 1) % 3 * 3, b = (column + 2) % 3 * 3, c = (row + 1) % 3, d = (row + 2) % 3;
                 m[row][column] = k[a + c] * k[b + d] - k[a + d] * k[b + c];
             }
         const int32_t width = width_;
@@ -166,8 +165,7 @@ class Filler {
         if (per_pixel) tolerance *= std::clamp(low / 2 * scale, 1e-6, 1.0);
         const int steps = iterative_->solve(field, tolerance);
         // The solution lies between the extremes, so a depth stays positive whatever the rounding.
-        for (int64_t i = 0; i < pixels; ++i)
-            field[i] = 2 * (low / 2 + half_range * clamp(field[i], 0.0, 1.0));
+        for (int64_t i = 0; i < pixels; ++i) field[i] = 2 * (low / 2 + half_range * clamp(field[i], 0.0, 1.0));
         return steps;
     }
 
@@ -185,9 +183,8 @@ constexpr int64_t kKeptPixels = 1 << 16;
 
 }  // namespace
 
-int64_t fill(const void* values, const uint8_t* known, const double* intrinsics, void* filled,
-             int64_t is_double, int64_t images, int64_t channels, int64_t height, int64_t width,
-             int64_t threads) {
+int64_t fill(const void* values, const uint8_t* known, const double* intrinsics, void* filled, int64_t is_double,
+             int64_t images, int64_t channels, int64_t height, int64_t width, int64_t threads) {
     const int64_t pixels = height * width;
     std::vector<std::unique_ptr<Filler>> fillers(threads);
     std::vector<int> steps(images + 1);
@@ -199,10 +196,9 @@ int64_t fill(const void* values, const uint8_t* known, const double* intrinsics,
             std::unique_ptr<Filler>& filler = pixels <= kKeptPixels ? kept : fillers[worker];
             if (!filler || !filler->fits(height, width)) filler = std::make_unique<Filler>(height, width);
             const int64_t first = image * channels * pixels;
-            steps[image] =
-                intrinsics
-                    ? filler->fill_depth(input + first, intrinsics + 9 * image, output + first)
-                    : filler->fill_channels(input + first, known + image * pixels, channels, output + first);
+            steps[image] = intrinsics
+                               ? filler->fill_depth(input + first, intrinsics + 9 * image, output + first)
+                               : filler->fill_channels(input + first, known + image * pixels, channels, output + first);
         });
     };
     is_double ? run(static_cast<double*>(filled)) : run(static_cast<float*>(filled));

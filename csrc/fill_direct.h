@@ -16,8 +16,7 @@ class DirectSolver {
     // Factorises for an image of ones (holes) and zeros, at least one of them. Gives up, returning false, if
     // that would cost more than `budget`. Costs are estimates, in nanoseconds on a laptop's core.
     bool prepare(const float* holes, int64_t count, double budget) {
-        if (count * kLeastCost * 2 > budget || !number(holes, count, budget - count * kLeastCost))
-            return false;
+        if (count * kLeastCost * 2 > budget || !number(holes, count, budget - count * kLeastCost)) return false;
         assemble();
         factorise();
         return true;
@@ -78,8 +77,7 @@ class DirectSolver {
             for (; head < tail; ++head) {
                 const int32_t place = queue[head].place, pixel = queue[head].pixel;
                 const auto visit = [&](int32_t dy, int32_t dx) PYVOX_FLAT {
-                    const int32_t next = place + dy * pitch + dx, found = numbers[next],
-                                  is_new = found == kWaiting;
+                    const int32_t next = place + dy * pitch + dx, found = numbers[next], is_new = found == kWaiting;
                     *border = {head, pixel + dy * width + dx};
                     queue[tail].place = next, queue[tail].pixel = border->pixel;
                     numbers[next] = found + is_new * (tail - kWaiting);

@@ -95,8 +95,7 @@ struct Grid {
 template <int Radius, class Body, int... Index>
 PYVOX_INLINE void unrolled(const Body& body, std::integer_sequence<int, Index...>) {
     constexpr int side = 2 * Radius + 1;
-    (body(std::integral_constant<int, Index / side - Radius>{},
-          std::integral_constant<int, Index % side - Radius>{}),
+    (body(std::integral_constant<int, Index / side - Radius>{}, std::integral_constant<int, Index % side - Radius>{}),
      ...);
 }
 

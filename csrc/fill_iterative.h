@@ -45,8 +45,8 @@ class IterativeSolver {
                 const int plane = 2 * y + x;
                 const float *own = hole + grid.at(y, x), *right = hole + grid.at(y, x + 1),
                             *below = hole + grid.at(y + 1, x), *neighbours = neighbours_[plane];
-                float *diagonal = stencil_(y, x, 0, 0), *east = stencil_(y, x, 0, 1),
-                      *south = stencil_(y, x, 1, 0), *inverse = inverse_[plane];
+                float *diagonal = stencil_(y, x, 0, 0), *east = stencil_(y, x, 0, 1), *south = stencil_(y, x, 1, 0),
+                      *inverse = inverse_[plane];
                 PYVOX_INDEPENDENT
                 for (int64_t i = 0; i < grid.cells; ++i) {
                     diagonal[i] = own[i] * neighbours[i];
@@ -185,17 +185,15 @@ class IterativeSolver {
         const int64_t stride = grid.stride;
         Coarsening& coarse = coarsening_;
         float *guess = guess_[0], *centre = guess_[3], *leftover = leftover_[0], *nodes = coarse.nodes();
-        const float *own = coarse.weight(0, 0), *south_east = coarse.weight(1, 1),
-                    *south_west = coarse.weight(1, -1), *north_east = coarse.weight(-1, 1),
-                    *north_west = coarse.weight(-1, -1);
+        const float *own = coarse.weight(0, 0), *south_east = coarse.weight(1, 1), *south_west = coarse.weight(1, -1),
+                    *north_east = coarse.weight(-1, 1), *north_west = coarse.weight(-1, -1);
         relax_edges();
         PYVOX_INDEPENDENT
         for (int64_t i = 0; i < grid.cells; ++i) leftover[i] = grid.around(guess, 1, 1, i);
         PYVOX_INDEPENDENT
         for (int64_t i = 0; i < grid.cells; ++i)
-            nodes[i] = grid.around(guess, 0, 0, i) + south_east[i] * leftover[i] +
-                       south_west[i] * leftover[i - 1] + north_east[i] * leftover[i - stride] +
-                       north_west[i] * leftover[i - stride - 1];
+            nodes[i] = grid.around(guess, 0, 0, i) + south_east[i] * leftover[i] + south_west[i] * leftover[i - 1] +
+                       north_east[i] * leftover[i - stride] + north_west[i] * leftover[i - stride - 1];
         coarse.correct();
         PYVOX_INDEPENDENT
         for (int64_t i = 0; i < grid.cells; ++i) {
@@ -214,8 +212,7 @@ class IterativeSolver {
         float *guess = guess_[0], *across = guess_[1], *down = guess_[2];
         PYVOX_INDEPENDENT
         for (int64_t i = 0; i < grid.cells; ++i) {
-            const float beside_across = grid.around(guess, 0, 1, i),
-                        beside_down = grid.around(guess, 1, 0, i);
+            const float beside_across = grid.around(guess, 0, 1, i), beside_down = grid.around(guess, 1, 0, i);
             across[i] = across_inverse[i] * beside_across;
             down[i] = down_inverse[i] * beside_down;
         }
@@ -230,8 +227,7 @@ class IterativeSolver {
         Doubles agreement{};
         for (int64_t i = 0; i < grid.cells; i += kDoubleLanes) {
             const Doubles source = load<Doubles>(residual + i);
-            const Floats pulled =
-                __builtin_convertvector(source, Floats) + grid.around<Floats>(guess, K, K, i);
+            const Floats pulled = __builtin_convertvector(source, Floats) + grid.around<Floats>(guess, K, K, i);
             const Floats relaxed = load<Floats>(inverse + i) * pulled;
             store(own + i, relaxed);
             agreement += widen(relaxed) * source;

@@ -132,9 +132,8 @@ class Level {
         const int64_t cells = grid_.cells, stride = grid_.stride;
         PYVOX_INDEPENDENT
         for (int64_t i = 0; i < cells; ++i)
-            nodes[i] = pull<0, 0, 1, 3>(i) + to.weight(0, 1)[i] * across[i] +
-                       to.weight(0, -1)[i] * across[i - 1] + to.weight(1, 0)[i] * down[i] +
-                       to.weight(-1, 0)[i] * down[i - stride];
+            nodes[i] = pull<0, 0, 1, 3>(i) + to.weight(0, 1)[i] * across[i] + to.weight(0, -1)[i] * across[i - 1] +
+                       to.weight(1, 0)[i] * down[i] + to.weight(-1, 0)[i] * down[i - stride];
     }
 
     // Centres need none: they are relaxed next.
@@ -157,10 +156,7 @@ class Level {
 };
 
 inline Coarsening::Coarsening(const Grid& grid)
-    : grid_(grid),
-      weights_(grid.planes<float>(9)),
-      scratch_(grid.planes<float>(1)),
-      product_(grid.planes<float>(5)) {
+    : grid_(grid), weights_(grid.planes<float>(9)), scratch_(grid.planes<float>(1)), product_(grid.planes<float>(5)) {
     if (grid.height * grid.width > 1) coarser_ = std::make_unique<Level>(Grid(grid.rows, grid.columns));
 }
 
@@ -221,8 +217,7 @@ void Coarsening::weigh_centres(Stencil& stencil) {
             const int64_t cells = grid_.cells;
             PYVOX_INDEPENDENT
             for (int64_t i = 0; i < cells; ++i) {
-                float sum =
-                    stencil(y, x, -y, 0)[i] * weight(0, x)[i] + stencil(y, x, 0, -x)[i] * weight(y, 0)[i];
+                float sum = stencil(y, x, -y, 0)[i] * weight(0, x)[i] + stencil(y, x, 0, -x)[i] * weight(y, 0)[i];
                 if constexpr (Corners) sum += stencil(y, x, -y, -x)[i] * weight(0, 0)[i];
                 centre[i] = -sum / (std::abs(stencil(y, x, 0, 0)[i]) + 1e-30f);
             }

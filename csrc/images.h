@@ -8,13 +8,14 @@ namespace pyvox::PYVOX_ISA {
 
 // Where a block's points fall in one image.
 struct Footprints {
-    alignas(64) int32_t pixel[kBlock];    // The top left of four.
+    alignas(64) int32_t pixel[kBlock];     // The top left of four.
     alignas(64) float weights[4][kBlock];  // Top left, top right, bottom left, bottom right.
     uint64_t seen;
 
     PYVOX_INLINE void find(const Views& views, int64_t image, const Block& block, const bool* mask) {
         const double width = views.width;
-        const Wide last_x = splat<Wide>(std::max(width - 2, 0.0)), last_y = splat<Wide>(std::max(views.height - 2.0, 0.0));
+        const Wide last_x = splat<Wide>(std::max(width - 2, 0.0)),
+                   last_y = splat<Wide>(std::max(views.height - 2.0, 0.0));
         seen = views.project(image, block, [&](int i, Wide x, Wide y, Wide) {
             const Wide left = __builtin_convertvector(truncate(min(x, last_x)), Wide);
             const Wide top = __builtin_convertvector(truncate(min(y, last_y)), Wide);
@@ -42,8 +43,12 @@ struct Layout {
     int64_t channels, per_channel, per_pixel, next_x, next_y, per_image;
 
     static Layout of(const Views& views, int64_t channels, int64_t per_channel, int64_t per_pixel) {
-        return {channels, per_channel, per_pixel, views.width > 1 ? per_pixel : 0,
-                views.height > 1 ? views.width * per_pixel : 0, views.pixels() * std::max(channels, per_pixel)};
+        return {channels,
+                per_channel,
+                per_pixel,
+                views.width > 1 ? per_pixel : 0,
+                views.height > 1 ? views.width * per_pixel : 0,
+                views.pixels() * std::max(channels, per_pixel)};
     }
     static Layout given(const Views& views, int64_t channels, bool channel_last) {
         return channel_last ? of(views, channels, 1, channels) : of(views, channels, views.pixels(), 1);
@@ -58,8 +63,14 @@ inline bool repays_packing(const Views& views, const Layout& layout) {
     return !layout.is_packed() && layout.channels > 1 && 4 * views.count >= views.pixels();
 }
 
-// Channel-last, with a multiple of four channels.
+// Channel-last, with a multiple of four channels. Unless kChannels is 0, there are exactly that many.
+template <int kChannels>
 struct PackedImage : Layout {
+    // The same, in a form from which the compiler can unroll the loops over channels.
+    PYVOX_INLINE PackedImage known() const {
+        return kChannels ? PackedImage{{kChannels, 1, kChannels, kChannels, next_y, per_image}} : *this;
+    }
+
     // Calls visit(first channel, a value of the vector type to use) until all channels are covered.
     template <class Visit>
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
@@ -94,6 +105,8 @@ struct PackedImage : Layout {
 
 // Any strides. Lanes past the last channel repeat it.
 struct StridedImage : Layout {
+    StridedImage known() const { return *this; }
+
     template <class Visit>
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
         for (int64_t channel = 0; channel < channels; channel += 4) visit(channel, Quad{});
@@ -123,7 +136,14 @@ struct StridedImage : Layout {
 
 template <class Body>
 void with_image(const Layout& layout, const Body& body) {
-    layout.is_packed() ? body(PackedImage{layout}) : body(StridedImage{layout});
+    if (!layout.is_packed())
+        body(StridedImage{layout});
+    else if (layout.channels == 8 && layout.next_x)
+        body(PackedImage<8>{layout});
+    else if (layout.channels == 16 && layout.next_x)
+        body(PackedImage<16>{layout});
+    else
+        body(PackedImage<0>{layout});
 }
 
 // A point's bilinear sample less a pivot. Subtracting first keeps the digits of a spread that the mean dwarfs.
@@ -173,14 +193,18 @@ void repack(Given* given, const Layout& layout, Packed* packed, int64_t count) {
                 for (int i = 0; i < 4; ++i) rows[i] = load<Quad>(kPack ? planes[i] + pixel : quads + i * per_pixel);
                 transpose_quads(rows);
                 for (int i = 3; i >= 0; --i) {  // Downwards, so that the last channel overwrites its repeats.
-                    if constexpr (kPack) store(quads + i * per_pixel, rows[i]);
-                    else store(planes[i] + pixel, rows[i]);
+                    if constexpr (kPack)
+                        store(quads + i * per_pixel, rows[i]);
+                    else
+                        store(planes[i] + pixel, rows[i]);
                 }
             }
             for (; pixel < end; ++pixel) {
                 for (int i = 3; i >= 0; --i) {
-                    if constexpr (kPack) packed[pixel * per_pixel + channel + i] = planes[i][pixel * layout.per_pixel];
-                    else planes[i][pixel * layout.per_pixel] = packed[pixel * per_pixel + channel + i];
+                    if constexpr (kPack)
+                        packed[pixel * per_pixel + channel + i] = planes[i][pixel * layout.per_pixel];
+                    else
+                        planes[i][pixel * layout.per_pixel] = packed[pixel * per_pixel + channel + i];
                 }
             }
         }

@@ -5,15 +5,15 @@
 #include "raycast.h"
 
 void render_forward(const float* density, const float* color, const float* bounds, const float* origins,
-                    const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z,
-                    int64_t y, int64_t x, int64_t rays, int samples, int activation, float density_scale,
-                    bool zeros, float* out_color, float* depth, float* opacity, float* band, int threads);
+                    const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z, int64_t y,
+                    int64_t x, int64_t rays, int samples, int activation, float density_scale, bool zeros,
+                    float* out_color, float* depth, float* opacity, float* band, int threads);
 
 void render_backward(const float* density, const float* color, const float* bounds, const float* origins,
-                     const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z,
-                     int64_t y, int64_t x, int64_t rays, int samples, int activation, float density_scale,
-                     bool zeros, const float* d_color, const float* d_depth, const float* d_opacity,
-                     const float* d_band, float* d_density, float* d_grid_color, float* d_clipped, int threads);
+                     const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z, int64_t y,
+                     int64_t x, int64_t rays, int samples, int activation, float density_scale, bool zeros,
+                     const float* d_color, const float* d_depth, const float* d_opacity, const float* d_band,
+                     float* d_density, float* d_grid_color, float* d_clipped, int threads);
 
 void lift_forward(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
                   int64_t count, int64_t height, int64_t width, const float* features, int64_t channels,
@@ -21,10 +21,10 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
                   const float* prior_count, const float* prior_direction, float* mean, float* variance,
                   float* out_count, float* direction, int threads);
 
-void lift_backward(const float* points, const float* intrinsics, const float* poses, int64_t scenes,
-                   int64_t view_count, int64_t count, int64_t height, int64_t width, const float* features,
-                   int64_t channels, bool channel_last, const bool* mask, const float* mean, const float* total,
-                   const float* d_mean, const float* d_variance, float* d_features, int threads);
+void lift_backward(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
+                   int64_t count, int64_t height, int64_t width, const float* features, int64_t channels,
+                   bool channel_last, const bool* mask, const float* mean, const float* total, const float* d_mean,
+                   const float* d_variance, float* d_features, int threads);
 
 void write_forward(const float* activations, const float* targets, const float* gate, const float* projection,
                    const char* mask, bool mask_is_bool, double rate, double max_norm, int64_t scenes, int64_t count,
@@ -42,6 +42,7 @@ void depth_cue(const float* points, const float* intrinsics, const float* poses,
 void reproject(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
                int64_t count, int64_t height, int64_t width, uint32_t* depth_bits, int threads);
 
-#define PYVOX_KERNELS(X)                                                                       \
-    X(render_forward) X(render_backward) X(lift_forward) X(lift_backward) X(write_forward) \
-    X(write_backward) X(depth_cue) X(reproject) X(fill) X(raycast)
+#define PYVOX_KERNELS(X)                                                                                             \
+    X(render_forward)                                                                                                \
+    X(render_backward) X(lift_forward) X(lift_backward) X(write_forward) X(write_backward) X(depth_cue) X(reproject) \
+        X(fill) X(raycast)

@@ -29,7 +29,7 @@ class Lifter {
 
     // Writes a point's mean and variance, and says whether they are finite.
     PYVOX_INLINE bool reduce(int64_t row, int point, const Tap* taps, int count) const {
-        const Image image = image_;
+        const Image image = image_.known();
         const int64_t channels = image.channels, at = row * channels;
         const float earlier = prior_.count ? prior_.count[row] : 0.0f, each = 1.0f / std::max(earlier + count, 1.0f);
         uint32_t nonfinite = 0;
@@ -84,10 +84,13 @@ class Lifter {
         Vec sums[3][kBlock / kLanes] = {};
         for (int64_t view = 0; view < views_.views; ++view) {
             const double* center = views_.camera(scene_ * views_.views + view).center;
-            const float from[] = {float(center[0] - anchor[0]), float(center[1] - anchor[1]), float(center[2] - anchor[2])};
+            const float from[] = {float(center[0] - anchor[0]), float(center[1] - anchor[1]),
+                                  float(center[2] - anchor[2])};
             for (int i = 0; found_[view].seen && i < kBlock; i += kLanes) {
-                const Vec x = load(xyz[0] + i) - from[0], y = load(xyz[1] + i) - from[1], z = load(xyz[2] + i) - from[2];
-                const Vec shrink = 1.0f / sqrt(x * x + y * y + z * z + 1e-30f), unit[] = {x * shrink, y * shrink, z * shrink};
+                const Vec x = load(xyz[0] + i) - from[0], y = load(xyz[1] + i) - from[1],
+                          z = load(xyz[2] + i) - from[2];
+                const Vec shrink = 1.0f / sqrt(x * x + y * y + z * z + 1e-30f),
+                          unit[] = {x * shrink, y * shrink, z * shrink};
                 const IVec seen = lanes_of(found_[view].seen, i);
                 for (int axis = 0; axis < 3; ++axis) sums[axis][i / kLanes] += (Vec)((IVec)unit[axis] & seen);
             }
@@ -105,21 +108,30 @@ class Lifter {
   public:
     Lifter(const Views& views, int64_t scene, Image image, const float* features, const bool* mask,
            Statistics<const float> prior, Statistics<float> out)
-        : views_(views), scene_(scene), image_(image), features_(features), mask_(mask), prior_(prior), out_(out),
-          found_(views.views), taps_(kBlock * views.views) {}
+        : views_(views),
+          scene_(scene),
+          image_(image),
+          features_(features),
+          mask_(mask),
+          prior_(prior),
+          out_(out),
+          found_(views.views),
+          taps_(kBlock * views.views) {}
 
     __attribute__((flatten)) void lift_block(int64_t first) const {
         const Block block = views_.block(scene_, first);
-        const int64_t views = views_.views, first_row = scene_ * views_.count + first, per_pixel = image_.per_pixel;
+        const int64_t views = views_.views, first_row = scene_ * views_.count + first,
+                      per_pixel = image_.known().per_pixel;
         Tap* const taps = taps_.data();
         int counts[kBlock + kAhead] = {};
         for (int64_t view = 0; view < views; ++view) {
             Footprints& found = found_[view];
             found.find(views_, scene_ * views + view, block, mask_);
             const float* pixels = features_ + view * image_.per_image;
-            for_each_bit(found.seen, [&](int i) { taps[i * views + counts[i]++] = {pixels + found.pixel[i] * per_pixel, &found}; });
+            for_each_bit(found.seen,
+                         [&](int i) { taps[i * views + counts[i]++] = {pixels + found.pixel[i] * per_pixel, &found}; });
         }
-        const Image image = image_;
+        const Image image = image_.known();
         for (int i = -kAhead; i < block.count; ++i) {
             for (int tap = 0; tap < counts[i + kAhead]; ++tap) image.prefetch(taps[(i + kAhead) * views + tap].pixel);
             if (i >= 0 && !reduce(first_row + i, i, taps + i * views, counts[i]))
@@ -151,7 +163,8 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
             parallel_for(view_count * parts, threads, [&](int64_t task, int) {
                 const int64_t view = task / parts, begin = std::min(task % parts * grain, pixels);
                 repack<true>(images + view * given.per_image + begin * given.per_pixel, given,
-                             &packed[view * layout.per_image + begin * layout.per_pixel], std::min(grain, pixels - begin));
+                             &packed[view * layout.per_image + begin * layout.per_pixel],
+                             std::min(grain, pixels - begin));
             });
             images = packed.data();
         }

@@ -10,7 +10,7 @@ namespace {
 struct Job {
     const Views& views;
     const bool* mask;
-    const float *mean, *count, *d_mean, *d_variance;
+    const float* lines;  // [point][2][padded channel]: the gradient by a sample x is line[0] + line[1] * x.
 };
 
 // Pixels [begin, end) of one image, in whole rows. `features` and `gradient` start at pixel `origin`.
@@ -20,48 +20,64 @@ struct Band {
     float* gradient;
 };
 
+// The points of a block that touch a band.
+struct Touches {
+    int point[kBlock];
+    int64_t offset[kBlock + 2 * kAhead];
+    bool top[kBlock], bottom[kBlock];  // Which of its rows are in the band, if its sample is finite.
+};
+
 template <class Image>
-__attribute__((flatten)) void scatter(const Job job, const Image image, const Band band) {
+__attribute__((flatten)) void scatter(const Job job, const Image given, const Band band) {
+    const Image image = given.known();
     const Views& views = job.views;
-    const int64_t scene = band.image / views.views, channels = image.channels;
+    const int64_t scene = band.image / views.views, channels = image.channels, padded = round_up(channels, 4);
     const int64_t next_row = views.height > 1 ? views.width : 0;
-    const Buffer<float> scratch(round_up(channels, 4));
+    const uint64_t extent = band.end - band.begin;
+    const Buffer<float> scratch(kBlock * padded);
     float* const by_sample = scratch.data();
     Footprints found;
+    Touches touches = {};
     for (int64_t first = 0; first < views.count; first += kBlock) {
         found.find(views, band.image, views.block(scene, first), job.mask);
+        int count = 0;
         for_each_bit(found.seen, [&](int point) {
             const int64_t pixel = found.pixel[point];
-            const bool top = pixel >= band.begin && pixel < band.end;
-            const bool bottom = pixel + next_row >= band.begin && pixel + next_row < band.end;
-            if (!top && !bottom) return;
-            if (const int64_t later = found.pixel[std::min(point + 2 * kAhead, kBlock - 1)] - band.origin; later >= 0)
-                for (const float* pixels : {band.features, static_cast<const float*>(band.gradient)}) image.prefetch(pixels + later * image.per_pixel);
-            const int64_t row = scene * views.count + first + point, at = row * channels;
-            const int64_t offset = (pixel - band.origin) * image.per_pixel;
-            const float each = 1.0f / job.count[row];
+            const bool top = uint64_t(pixel - band.begin) < extent,
+                       bottom = uint64_t(pixel + next_row - band.begin) < extent;
+            if (!(top | bottom)) return;
+            touches.point[count] = point, touches.top[count] = top, touches.bottom[count] = bottom;
+            touches.offset[count++] = (pixel - band.origin) * image.per_pixel;
+        });
+        for (int i = 0; i < count; ++i) {
+            image.prefetch(band.features + touches.offset[i + 2 * kAhead]),
+                image.prefetch(band.gradient + touches.offset[i]);
+            const float* line = job.lines + (scene * views.count + first + touches.point[i]) * 2 * padded;
+            __builtin_prefetch(line + 16 * padded, 0, 0);
             uint32_t nonfinite = 0;
             image.for_each_vector([&](int64_t channel, auto zero) {
                 using V = decltype(zero);
                 V corners[4];
-                image.read(band.features + offset, channel, corners);
-                const V mean = job.d_variance ? load_channels<V>(job.mean + at, channel, channels) : zero;
-                const V spread = deviation(corners, found, point, mean);
-                nonfinite |= nonfinite_lanes(spread);
-                V gradient = job.d_mean ? load_channels<V>(job.d_mean + at, channel, channels) : zero;
-                if (job.d_variance) gradient += 2.0f * spread * load_channels<V>(job.d_variance + at, channel, channels);
-                store(by_sample + channel, gradient * each);
+                image.read(band.features + touches.offset[i], channel, corners);
+                const V sample = deviation(corners, found, touches.point[i], zero);
+                nonfinite |= nonfinite_lanes(sample);
+                store(by_sample + i * padded + channel,
+                      load<V>(line + channel) + load<V>(line + padded + channel) * sample);
             });
-            if (nonfinite) return;
+            if (nonfinite) touches.top[i] = touches.bottom[i] = false;
+        }
+        for (int i = 0; i < count; ++i) {
+            const int point = touches.point[i];
+            const bool top = touches.top[i], bottom = touches.bottom[i];
             const float weights[] = {found.weights[0][point], found.weights[1][point], found.weights[2][point],
                                      found.weights[3][point]};
+            float* target = band.gradient + touches.offset[i];
             image.for_each_vector([&](int64_t channel, auto zero) {
-                const auto gradient = load<decltype(zero)>(by_sample + channel);
-                float* target = band.gradient + offset;
+                const auto gradient = load<decltype(zero)>(by_sample + i * padded + channel);
                 if (top) image.add_row(target, channel, gradient * weights[0], gradient * weights[1]);
                 if (bottom) image.add_row(target + image.next_y, channel, gradient * weights[2], gradient * weights[3]);
             });
-        });
+        }
     }
 }
 
@@ -82,22 +98,38 @@ void scatter_packed(const Job& job, const Layout& given, const Band& band, float
     float* gradient = scratch + pixels * layout.per_pixel;
     repack<true>(band.features + origin * given.per_pixel, given, scratch, pixels);
     std::fill_n(gradient, pixels * layout.per_pixel, 0.0f);
-    scatter(job, PackedImage{layout}, {band.image, band.begin, band.end, origin, scratch, gradient});
-    repack<false>(band.gradient + band.begin * given.per_pixel, given, gradient + (band.begin - origin) * layout.per_pixel,
-                  band.end - band.begin);
+    with_image(layout,
+               [&](auto image) { scatter(job, image, {band.image, band.begin, band.end, origin, scratch, gradient}); });
+    repack<false>(band.gradient + band.begin * given.per_pixel, given,
+                  gradient + (band.begin - origin) * layout.per_pixel, band.end - band.begin);
 }
 
 }  // namespace
 
-void lift_backward(const float* points, const float* intrinsics, const float* poses, int64_t scenes,
-                   int64_t view_count, int64_t count, int64_t height, int64_t width, const float* features,
-                   int64_t channels, bool channel_last, const bool* mask, const float* mean, const float* total,
-                   const float* d_mean, const float* d_variance, float* d_features, int threads) {
+void lift_backward(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
+                   int64_t count, int64_t height, int64_t width, const float* features, int64_t channels,
+                   bool channel_last, const bool* mask, const float* mean, const float* total, const float* d_mean,
+                   const float* d_variance, float* d_features, int threads) {
     const Views views(points, intrinsics, poses, scenes, view_count, count, height, width);
     const Layout given = Layout::given(views, channels, channel_last);
-    const Job job{views, mask, mean, total, d_mean, d_variance};
-    const int64_t images = scenes * view_count;
+    const int64_t images = scenes * view_count, padded = round_up(channels, 4);
     if (images == 0) return;
+    const Buffer<float> lines(scenes * count * 2 * padded);
+    parallel_ranges(
+        scenes * count, ceil_div(32768, padded), threads, [&, line = lines.data()](int64_t begin, int64_t end) {
+            for (int64_t row = begin; row < end; ++row) {
+                const float each = 1.0f / std::max(total[row], 1.0f);
+                for (int64_t channel = 0; channel < padded; channel += 4) {
+                    const auto read = [&](const float* values) {
+                        return values ? load_channels<Quad>(values + row * channels, channel, channels) : Quad{};
+                    };
+                    const Quad slope = 2 * each * read(d_variance);
+                    store(line + row * 2 * padded + channel, each * read(d_mean) - slope * read(mean));
+                    store(line + (row * 2 + 1) * padded + channel, slope);
+                }
+            }
+        });
+    const Job job{views, mask, lines.data()};
     prefer_huge_pages(d_features, images * given.per_image * sizeof(float));
 
     // Every band projects all the points, so there are only as many as keep the threads busy.
@@ -107,7 +139,8 @@ void lift_backward(const float* points, const float* intrinsics, const float* po
     parallel_for(images * bands, threads, [&](int64_t task, int worker) {
         [[maybe_unused]] const FlushDenormals flush;
         const int64_t image = task / bands, first_row = task % bands * rows, at = image * given.per_image;
-        const Band band{image, first_row * width, std::min(first_row + rows, height) * width, 0, features + at, d_features + at};
+        const Band band{image, first_row * width, std::min(first_row + rows, height) * width,
+                        0,     features + at,     d_features + at};
         if (!packing) return scatter_in_place(job, given, band);
         if (!scratch[worker].data()) scratch[worker] = Buffer<float>(2 * (rows + 2) * width * round_up(channels, 4));
         scatter_packed(job, given, band, scratch[worker].data());

@@ -207,9 +207,12 @@ PYVOX_INLINE Density activate(Vec logit) {
 // Calls body(std::integral_constant) with the activation.
 template <class Body>
 PYVOX_INLINE void with_activation(int activation, const Body& body) {
-    if (activation == kSoftplus) body(std::integral_constant<int, kSoftplus>{});
-    else if (activation == kRelu) body(std::integral_constant<int, kRelu>{});
-    else body(std::integral_constant<int, kExp>{});
+    if (activation == kSoftplus)
+        body(std::integral_constant<int, kSoftplus>{});
+    else if (activation == kRelu)
+        body(std::integral_constant<int, kRelu>{});
+    else
+        body(std::integral_constant<int, kExp>{});
 }
 
 // Passes the light through one step of this optical thickness, and returns the step's weight.

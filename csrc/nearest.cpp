@@ -18,7 +18,8 @@ struct Nearest {
             store(pixel + i, truncate((y + kRounder - kRounder) * width + (x + kRounder - kRounder)));
             store(distance + i, narrow(squared));
         });
-        for (int i = 0; seen && i < kBlock; i += kLanes) store(distance + i, sqrt(load(distance + i)));
+        for (int i = 0; seen && i < kBlock; i += kLanes)
+            store(distance + i, lanes_of(seen, i) ? sqrt(load(distance + i)) : Vec{});
     }
 };
 
@@ -54,7 +55,8 @@ void cue_block(const Views& views, int64_t scene, int64_t first, const float* de
     }
     for (int i = 0; i < block.count; i += kLanes) {
         const Evidence& total = sums[i / kLanes];
-        const Vec each = 1.0f / max(total.count, splat(1.0f)), share = total.count / float(std::max<int64_t>(views.views, 1));
+        const Vec each = 1.0f / max(total.count, splat(1.0f)),
+                  share = total.count / float(std::max<int64_t>(views.views, 1));
         const auto write = [&](float* out, Vec a, Vec b, Vec c) {
             out += 3 * (scene * views.count + first + i);
             for (int lane = 0; lane < std::min(kLanes, block.count - i); ++lane)
@@ -102,10 +104,15 @@ void reproject(const float* points, const float* intrinsics, const float* poses,
         std::fill_n(target, pixels, 0);
         for (int64_t first = begin; first < end; first += kBlock) {
             const Nearest nearest(views, image, views.block(image / view_count, first));
-            for_each_bit(nearest.seen, [&](int i) {
+            const auto draw = [&](int i) {
                 uint32_t& pixel = target[nearest.pixel[i]];
                 pixel = nearer(pixel, load<uint32_t>(nearest.distance + i));
-            });
+            };
+            // An unseen point draws "empty" on pixel 0, which is cheaper than a mispredicted branch if they are few.
+            if (__builtin_popcountll(nearest.seen) < kBlock * 5 / 8)
+                for_each_bit(nearest.seen, draw);
+            else
+                for (int i = 0; i < kBlock; ++i) draw(i);
         }
     });
     for (int64_t image = 0; parts > 1 && image < images; ++image) {

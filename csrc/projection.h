@@ -59,7 +59,12 @@ class Views {
 
     Views(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t views,
           int64_t count, int64_t height, int64_t width)
-        : points_(points), cameras_(scenes * views), scenes(scenes), views(views), count(count), height(height),
+        : points_(points),
+          cameras_(scenes * views),
+          scenes(scenes),
+          views(views),
+          count(count),
+          height(height),
           width(width) {
         for (int64_t i = 0; i < scenes * views; ++i) cameras_[i] = Camera(intrinsics + 9 * i, poses + 16 * i);
     }
@@ -80,17 +85,23 @@ class Views {
         const Camera view = cameras_[image];
         const double last_x = width - 1, last_y = height - 1;
         uint64_t seen = 0;
+        // Dividing and choosing are separate loops, so that neither's long chain fills the processor's window.
+        Wide xs[kBlock / kHalf], ys[kBlock / kHalf], aheads[kBlock / kHalf], squares[kBlock / kHalf];
         for (int i = 0; i < kBlock; i += kHalf) {
             Wide offset[3], mapped[4];
             for (int axis = 0; axis < 3; ++axis) offset[axis] = load<Wide>(block.xyz[axis] + i) - view.center[axis];
             for (int row = 0; row < 4; ++row)
-                mapped[row] = offset[0] * view.rows[row][0] + offset[1] * view.rows[row][1] + offset[2] * view.rows[row][2];
-            const Wide x = mapped[0] / mapped[2], y = mapped[1] / mapped[2];
-            const auto inside = (mapped[3] > 0.0) & (x >= 0.0) & (x <= last_x) & (y >= 0.0) & (y <= last_y);
+                mapped[row] =
+                    offset[0] * view.rows[row][0] + offset[1] * view.rows[row][1] + offset[2] * view.rows[row][2];
+            xs[i / kHalf] = mapped[0] / mapped[2], ys[i / kHalf] = mapped[1] / mapped[2], aheads[i / kHalf] = mapped[3];
+            squares[i / kHalf] = offset[0] * offset[0] + offset[1] * offset[1] + offset[2] * offset[2];
+        }
+        for (int i = 0; i < kBlock; i += kHalf) {
+            const Wide x = xs[i / kHalf], y = ys[i / kHalf];
+            const auto inside = (aheads[i / kHalf] > 0.0) & (x >= 0.0) & (x <= last_x) & (y >= 0.0) & (y <= last_y);
             seen |= uint64_t{bits(inside)} << i;
             using Bits = decltype(inside);
-            visit(i, (Wide)((Bits)x & inside), (Wide)((Bits)y & inside),
-                  offset[0] * offset[0] + offset[1] * offset[1] + offset[2] * offset[2]);
+            visit(i, (Wide)((Bits)x & inside), (Wide)((Bits)y & inside), squares[i / kHalf]);
         }
         return seen;
     }

@@ -55,7 +55,8 @@ int64_t cull(const Room& room, const Camera& camera, float left, float top, floa
              const Candidate* from, int64_t count, Candidate* to) {
     using Four = Vector<float, 4>;
     const Point corners[4] = {camera.direction(left - 0.5f, top - 0.5f), camera.direction(right - 0.5f, top - 0.5f),
-                              camera.direction(right - 0.5f, bottom - 0.5f), camera.direction(left - 0.5f, bottom - 0.5f)};
+                              camera.direction(right - 0.5f, bottom - 0.5f),
+                              camera.direction(left - 0.5f, bottom - 0.5f)};
     Triple<Four> inward{};
     for (int side = 0; side < 4; ++side) {
         Point normal = cross(corners[side], corners[(side + 1) % 4] - corners[side]);
@@ -169,8 +170,10 @@ void light_tile(const Room& room, Run* runs, Candidate* scratch) {
 
 template <class T, class V>
 PYVOX_INLINE void store_first(T* target, V value, int64_t count) {
-    if (count == kLanes) store(target, value);
-    else std::memcpy(target, &value, count * sizeof(T));
+    if (count == kLanes)
+        store(target, value);
+    else
+        std::memcpy(target, &value, count * sizeof(T));
 }
 
 // A soft shoulder, then gamma 2.
@@ -227,20 +230,26 @@ void render_band(const Room& room, const Camera& camera, const Images& images, i
                 describe_surface(room, pixel_angle, runs[i]);
             }
             light_tile(room, runs, tile);
-            for (int i = 0; i < kRuns; ++i) images.write(view, y + i / kRunsPerRow, x + i % kRunsPerRow * kLanes, runs[i]);
+            for (int i = 0; i < kRuns; ++i)
+                images.write(view, y + i / kRunsPerRow, x + i % kRunsPerRow * kLanes, runs[i]);
         }
     }
 }
 
 }  // namespace
 
-void raycast(const float* solids, int64_t solid_count, const float* materials, const float* lights,
-             int64_t light_count, float ambient, const float* cameras, int64_t views, int64_t height,
-             int64_t width, float* color, float* depth, float* normals, int32_t* solid, int64_t threads) {
+void raycast(const float* solids, int64_t solid_count, const float* materials, const float* lights, int64_t light_count,
+             float ambient, const float* cameras, int64_t views, int64_t height, int64_t width, float* color,
+             float* depth, float* normals, int32_t* solid, int64_t threads) {
     const int64_t stride = round_up(solid_count, kLanes), bands = ceil_div(height, kBandRows);
     const Buffer<float> spheres(4 * stride + 1);
-    const Room room{reinterpret_cast<const Solid*>(solids), solid_count, reinterpret_cast<const Material*>(materials),
-                    reinterpret_cast<const Light*>(lights), light_count, ambient, spheres.data()};
+    const Room room{reinterpret_cast<const Solid*>(solids),
+                    solid_count,
+                    reinterpret_cast<const Material*>(materials),
+                    reinterpret_cast<const Light*>(lights),
+                    light_count,
+                    ambient,
+                    spheres.data()};
     for (int64_t i = 0; i < stride; ++i) {
         const bool casts = i < solid_count && room.materials[int(room.solids[i].material)].glow == 0;
         const Point centre = casts ? room.solids[i].centre : Point{1e15f, 0, 0};

@@ -32,9 +32,7 @@ template <class A, class B>
 PYVOX_INLINE auto dot(const Triple<A>& a, const Triple<B>& b) {
     return a.x * b.x + a.y * b.y + a.z * b.z;
 }
-PYVOX_INLINE Point abs(const Point& a) {
-    return {__builtin_fabsf(a.x), __builtin_fabsf(a.y), __builtin_fabsf(a.z)};
-}
+PYVOX_INLINE Point abs(const Point& a) { return {__builtin_fabsf(a.x), __builtin_fabsf(a.y), __builtin_fabsf(a.z)}; }
 PYVOX_INLINE Points abs(const Points& a) { return {abs(a.x), abs(a.y), abs(a.z)}; }
 PYVOX_INLINE Points spread(const Point& a) { return {splat(a.x), splat(a.y), splat(a.z)}; }
 PYVOX_INLINE Points unit(const Points& a) { return scaled(a, 1.0f / sqrt(dot(a, a) + 1e-30f)); }

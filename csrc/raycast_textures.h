@@ -76,7 +76,8 @@ PYVOX_INLINE Vec accent_share(const Material& material, Vec u, Vec v, Vec footpr
         default: {
             const Vec row = cell_of(v);
             u += row * material.detail;
-            const Vec joint = max(band(u, 0.008f * material.u_scale, u_blur), band(v, 0.008f * material.v_scale, v_blur));
+            const Vec joint =
+                max(band(u, 0.008f * material.u_scale, u_blur), band(v, 0.008f * material.v_scale, v_blur));
             share = max(joint, 0.5f * cell_value(cell_of(u), row));
             mean = splat(0.3f);
         }

@@ -44,7 +44,8 @@ void march_packet(const March& march, const Grid grid, const Packet& packet, Out
             for (int i = 0; i < count; ++i) {
                 Vec sampled[4];
                 grid.sample(group, cells[i], sampled);
-                for (int channel = 0; channel < 4; ++channel) sums[4 * group + channel] += weights[i] * sampled[channel];
+                for (int channel = 0; channel < 4; ++channel)
+                    sums[4 * group + channel] += weights[i] * sampled[channel];
             }
         }
     }
@@ -71,12 +72,21 @@ void march_scene(const March& scene, Outputs out, int threads) {
 }  // namespace
 
 void render_forward(const float* density, const float* color, const float* bounds, const float* origins,
-                    const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z,
-                    int64_t y, int64_t x, int64_t rays, int samples, int activation, float density_scale,
-                    bool zeros, float* out_color, float* depth, float* opacity, float* band, int threads) {
+                    const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z, int64_t y,
+                    int64_t x, int64_t rays, int samples, int activation, float density_scale, bool zeros,
+                    float* out_color, float* depth, float* opacity, float* band, int threads) {
     const Shape shape{x, y, z, 1 + colors};
-    const March all{{density, color, shape.voxels()}, bounds, origins, directions, limits, shape, rays, samples,
-                    activation, density_scale, zeros};
+    const March all{{density, color, shape.voxels()},
+                    bounds,
+                    origins,
+                    directions,
+                    limits,
+                    shape,
+                    rays,
+                    samples,
+                    activation,
+                    density_scale,
+                    zeros};
     for_each_scene(scenes, shape.is_small(), threads, [&](int64_t scene, int share) {
         const int64_t ray = scene * rays;
         const Outputs out{advance(out_color, ray * colors), depth + ray, opacity + ray, advance(band, ray)};

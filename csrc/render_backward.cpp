@@ -2,7 +2,6 @@
 #include <deque>
 #include <numeric>
 
-
 #include "replay.h"
 
 namespace pyvox::PYVOX_ISA {
@@ -42,7 +41,8 @@ inline void add_packet(const Replay& state, int64_t group, int count, Octet* sta
     }
     const Cells* cells = &state.cells(0);
     const auto add = [&](int64_t sample, int lane) {
-        target.add(group, cells[sample].voxels()[lane], staged[sample * kLanes + lane], cells[sample].row_weights() + lane, kLanes);
+        target.add(group, cells[sample].voxels()[lane], staged[sample * kLanes + lane],
+                   cells[sample].row_weights() + lane, kLanes);
     };
     constexpr int kPhases = 8;
     const int64_t phase = count / kPhases;
@@ -110,8 +110,13 @@ class Batch {
     static int64_t bytes_per_sample(int64_t groups) { return 32 * groups + 32; }
 
     Batch(const Job& job, int64_t room)
-        : groups_(job.reached.groups()), values_(room * groups_), weights_(room), voxels_(room), tiles_(room),
-          sorted_(room), state(job.march, job.upstream) {}
+        : groups_(job.reached.groups()),
+          values_(room * groups_),
+          weights_(room),
+          voxels_(room),
+          tiles_(room),
+          sorted_(room),
+          state(job.march, job.upstream) {}
 
     void collect(const Tiling& tiling, const Locator& locator, const Packet& packet, int count) {
         for (int sample = 0; sample < count; ++sample, size_ += kLanes) {
@@ -125,7 +130,8 @@ class Batch {
                 weights_[size_ + lane] = load<Quad>(reinterpret_cast<const Quad*>(&rows[lane % 4]) + lane / 4);
             for (int64_t group = 0; group < groups_; ++group) {
                 Octet* values = &values_[size_ * groups_ + group];
-                state.spread(group, sample, [&, groups = groups_](int lane, Octet octet) { values[lane * groups] = octet; });
+                state.spread(group, sample,
+                             [&, groups = groups_](int lane, Octet octet) { values[lane * groups] = octet; });
             }
         }
     }
@@ -207,10 +213,10 @@ void differentiate(const Job& job, const Grid& grid) {
 }  // namespace
 
 void render_backward(const float* density, const float* color, const float* bounds, const float* origins,
-                     const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z,
-                     int64_t y, int64_t x, int64_t rays, int samples, int activation, float density_scale,
-                     bool zeros, const float* d_color, const float* d_depth, const float* d_opacity,
-                     const float* d_band, float* d_density, float* d_grid_color, float* d_clipped, int threads) {
+                     const float* directions, const float* limits, int64_t scenes, int64_t colors, int64_t z, int64_t y,
+                     int64_t x, int64_t rays, int samples, int activation, float density_scale, bool zeros,
+                     const float* d_color, const float* d_depth, const float* d_opacity, const float* d_band,
+                     float* d_density, float* d_grid_color, float* d_clipped, int threads) {
     const int64_t voxels = x * y * z;
     prefer_huge_pages(d_density, scenes * voxels * sizeof(float));
     prefer_huge_pages(d_grid_color, scenes * colors * voxels * sizeof(float));
@@ -219,13 +225,23 @@ void render_backward(const float* density, const float* color, const float* boun
         d_grid_color = nullptr, colors = 0;
     }
     const Shape shape{x, y, z, 1 + colors};
-    const March all{{density, color, voxels}, bounds, origins, directions, limits, shape, rays, samples,
-                    activation, density_scale, zeros};
+    const March all{{density, color, voxels},
+                    bounds,
+                    origins,
+                    directions,
+                    limits,
+                    shape,
+                    rays,
+                    samples,
+                    activation,
+                    density_scale,
+                    zeros};
     for_each_scene(scenes, shape.is_small(), threads, [&](int64_t scene, int share) {
         const int64_t ray = scene * rays;
         const Upstream upstream{advance(d_color, ray * colors), advance(d_depth, ray), advance(d_opacity, ray),
                                 advance(d_band, ray)};
-        const Planes<float> gradient{advance(d_density, scene * voxels), advance(d_grid_color, scene * colors * voxels), voxels};
+        const Planes<float> gradient{advance(d_density, scene * voxels), advance(d_grid_color, scene * colors * voxels),
+                                     voxels};
         with_grid(all.scene(scene), share, [&](const March& march, const auto& grid) {
             Shape reached = march.shape;
             if (!d_grid_color) reached.channels = 1;

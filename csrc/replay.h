@@ -12,10 +12,10 @@ struct Upstream {
 // One thread's scratch memory. After `run`, it holds the gradient of each of the packet's samples.
 class Replay {
     struct Step {
-        Vec weight, light;     // The step's weight, and the light that passes it.
-        Vec worth;             // Gradient by the weight.
+        Vec weight, light;  // The step's weight, and the light that passes it.
+        Vec worth;          // Gradient by the weight.
         Vec thickness;
-        Vec d_logit;           // On the way out, the thickness's derivative by the logit.
+        Vec d_logit;  // On the way out, the thickness's derivative by the logit.
     };
 
     const March& march_;
@@ -53,7 +53,8 @@ class Replay {
                 for (int i = 0; i < count; ++i) {
                     Vec values[4];
                     grid.sample(group, cells[i], values);
-                    for (int channel = 0; channel < 4; ++channel) steps[i].worth += d[4 * group + channel] * values[channel];
+                    for (int channel = 0; channel < 4; ++channel)
+                        steps[i].worth += d[4 * group + channel] * values[channel];
                 }
             }
             if (upstream_.band)

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <exception>
+#include <mutex>
 #include <new>
 #include <thread>
 #include <vector>
@@ -19,6 +21,28 @@ constexpr size_t kHugePage = 2 << 20;
 // A forked child inherits OpenMP's bookkeeping but not its threads, and would wait for them forever.
 bool forked = false;
 [[maybe_unused]] const int fork_hook = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kMostKept = 0;  // Reuse would hide overruns.
+#else
+constexpr size_t kMostKept = 128 << 20;
+#endif
+constexpr size_t kLeastKept = 128 << 10;
+
+// Freed blocks, oldest first. Nobody waits for the lock, which a fork may have left held.
+struct Spares {
+    struct Block {
+        void* memory;
+        size_t bytes;
+    };
+    std::mutex mutex;
+    std::deque<Block> blocks;
+    size_t bytes = 0;
+
+    void trim(size_t most) {
+        for (; bytes > most; blocks.pop_front()) bytes -= blocks.front().bytes, std::free(blocks.front().memory);
+    }
+} spares;
 
 struct Job {
     int64_t tasks;
@@ -72,16 +96,38 @@ void clear(float* array, int64_t count, int threads) {
     if (!array) return;
     prefer_huge_pages(array, count * sizeof(float));
     const int64_t grain = std::clamp<int64_t>(count / threads, 1 << 16, 1 << 21);
-    parallel_ranges(count, grain, threads, [&](int64_t begin, int64_t end) {
-        std::fill(array + begin, array + end, 0.0f);
-    });
+    parallel_ranges(count, grain, threads,
+                    [&](int64_t begin, int64_t end) { std::fill(array + begin, array + end, 0.0f); });
 }
 
-void* allocate(size_t bytes) {
+Memory allocate(size_t bytes) {
+    if (bytes >= kLeastKept) {
+        if (const std::unique_lock lock(spares.mutex, std::try_to_lock); lock) {
+            for (auto block = spares.blocks.begin(); block != spares.blocks.end(); ++block) {
+                if (block->bytes < bytes || block->bytes > bytes + bytes / 4) continue;
+                Memory memory(block->memory, {block->bytes});
+                spares.bytes -= block->bytes, spares.blocks.erase(block);
+                return memory;
+            }
+        }
+    }
     void* memory = nullptr;
     if (posix_memalign(&memory, 64, std::max<size_t>(bytes, 64))) throw std::bad_alloc();
     prefer_huge_pages(memory, bytes);
-    return memory;
+    return {memory, {bytes}};
+}
+
+void Recycle::operator()(void* memory) const {
+    if (bytes < kLeastKept || bytes > kMostKept) return std::free(memory);
+    const std::unique_lock lock(spares.mutex, std::try_to_lock);
+    if (!lock) return std::free(memory);
+    spares.trim(kMostKept - bytes);
+    spares.blocks.push_back({memory, bytes}), spares.bytes += bytes;
+}
+
+void release_scratch() {
+    const std::lock_guard lock(spares.mutex);
+    spares.trim(0);
 }
 
 }  // namespace pyvox

@@ -49,7 +49,14 @@ T* advance(T* array, int64_t count) {
 
 // First touching a large array costs more than filling it, unless it gets huge pages.
 void prefer_huge_pages(void* memory, size_t bytes);
-void* allocate(size_t bytes);
+// Large blocks are kept for the next call, up to a limit, because faulting in fresh pages costs more than most kernels.
+struct Recycle {
+    size_t bytes;
+    void operator()(void* memory) const;
+};
+using Memory = std::unique_ptr<void, Recycle>;
+Memory allocate(size_t bytes);
+void release_scratch();
 
 // Zeroes a fresh output, if there is one.
 void clear(float* array, int64_t count, int threads);
@@ -57,10 +64,7 @@ void clear(float* array, int64_t count, int threads);
 // Uninitialised memory, aligned for any vector.
 template <class T>
 class Buffer {
-    struct Free {
-        void operator()(void* memory) const { std::free(memory); }
-    };
-    std::unique_ptr<void, Free> memory_;
+    Memory memory_{nullptr, {0}};
 
   public:
     Buffer() = default;

@@ -94,8 +94,10 @@ PYVOX_INLINE Vec to_float(IVec value) { return __builtin_convertvector(value, Ve
 template <class V>
 PYVOX_INLINE V sqrt(V value) {
     for (size_t lane = 0; lane < sizeof value / sizeof value[0]; ++lane) {
-        if constexpr (sizeof value[0] == 4) value[lane] = __builtin_sqrtf(value[lane]);
-        else value[lane] = __builtin_sqrt(value[lane]);
+        if constexpr (sizeof value[0] == 4)
+            value[lane] = __builtin_sqrtf(value[lane]);
+        else
+            value[lane] = __builtin_sqrt(value[lane]);
     }
     return value;
 }
@@ -154,7 +156,8 @@ PYVOX_INLINE Vec exp(Vec x) { return exponential(x).value(); }
 // log(1 + x) for x in [0, 1]. Relative error under 2e-6.
 PYVOX_INLINE Vec log1p_unit(Vec x) {
     const Vec square = x * x;
-    const Vec high = (square * 0.013814384f + (x * -0.065407412f + 0.148084719f)) * square + (x * -0.234434196f + 0.330948513f);
+    const Vec high =
+        (square * 0.013814384f + (x * -0.065407412f + 0.148084719f)) * square + (x * -0.234434196f + 0.330948513f);
     return (high * square + (x * -0.499856626f + 0.999998541f)) * x;
 }
 

@@ -35,9 +35,9 @@ struct Shape {
 
 // The cell around each lane's sample.
 struct Cells {
-    IVec voxel;        // The lowest corner.
-    Vec rows[4];       // Weights of the four rows along x, with y changing fastest.
-    Vec left, right;   // Weights within a row.
+    IVec voxel;       // The lowest corner.
+    Vec rows[4];      // Weights of the four rows along x, with y changing fastest.
+    Vec left, right;  // Weights within a row.
 
     const uint32_t* voxels() const { return reinterpret_cast<const uint32_t*>(&voxel); }
     const float* row_weights() const { return reinterpret_cast<const float*>(rows); }
@@ -67,7 +67,7 @@ class PlanarGrid {
         for (int i = 0; i < 4; ++i) out[i] = i < shape_.width(group) ? channel(4 * group + i, rows, cells) : Vec{};
     }
 
-  void prefetch(int64_t, const Cells&) const {}  // A step's own loads already keep the memory busy.
+    void prefetch(int64_t, const Cells&) const {}  // A step's own loads already keep the memory busy.
 
   private:
     __attribute__((noinline)) Vec channel(int64_t index, const int64_t* rows, const Cells& cells) const {
@@ -90,7 +90,10 @@ class PackedGrid {
 
   public:
     PackedGrid(float* data, Shape shape)
-        : data_(data), group_size_(shape.packed_group()), next_y_(4 * shape.next_y()), next_z_(4 * shape.next_z()),
+        : data_(data),
+          group_size_(shape.packed_group()),
+          next_y_(4 * shape.next_y()),
+          next_z_(4 * shape.next_z()),
           outgrows_cache_(shape.packed_size() > 1 << 19) {}
 
     PYVOX_INLINE void sample(int64_t group, const Cells& cells, Vec (&out)[4]) const {

@@ -26,10 +26,14 @@ struct Tokens {
         return other;
     }
 
-    float weight(int64_t token) const { return mask_is_bool ? mask[token] != 0 : load<float>(mask + sizeof(float) * token); }
+    float weight(int64_t token) const {
+        return mask_is_bool ? mask[token] != 0 : load<float>(mask + sizeof(float) * token);
+    }
 
     // How many threads have enough to do.
-    int64_t parts(int threads) const { return std::clamp<int64_t>(count * (inputs + 8) * (outputs + 8) >> 18, 1, threads); }
+    int64_t parts(int threads) const {
+        return std::clamp<int64_t>(count * (inputs + 8) * (outputs + 8) >> 18, 1, threads);
+    }
 };
 
 // The tokens of a chunk whose weight is not 0. The others are never read, so they may hold NaN.
@@ -53,7 +57,8 @@ class Prefetcher {
 
   public:
     Prefetcher(const float* rows, int64_t width, int64_t first, int64_t limit, int64_t tiles)
-        : next_(rows + first * width), end_(rows + std::min(first + kChunk, limit) * width),
+        : next_(rows + first * width),
+          end_(rows + std::min(first + kChunk, limit) * width),
           lines_(ceil_div(end_ - next_, 16 * std::max<int64_t>(tiles, 1))) {}
 
     PYVOX_INLINE void step() {
@@ -80,7 +85,8 @@ void add_moment(const Tokens& tokens, int64_t begin, int64_t end, const Matrix& 
             for (; j < inputs; ++j) row[j] = weight * source[j];
             targets[k] = tokens.targets + kept.token[k] * outputs;
         }
-        Prefetcher first(tokens.activations, inputs, next, end, tiles), second(tokens.targets, outputs, next, end, tiles);
+        Prefetcher first(tokens.activations, inputs, next, end, tiles),
+            second(tokens.targets, outputs, next, end, tiles);
         multiply(
             outputs, kept.count, [rows = +targets](int64_t i, int64_t k) { return rows[k][i]; }, weighted,
             [sums = moment[0], stride = moment.stride](int64_t i, int64_t j, Vec sum) {
@@ -91,7 +97,8 @@ void add_moment(const Tokens& tokens, int64_t begin, int64_t end, const Matrix& 
 }
 
 // Rows [begin, end) of out = diag(mask) * source * right.
-void transform_tokens(const Tokens& tokens, int64_t begin, int64_t end, const float* source, const Matrix& right, float* out) {
+void transform_tokens(const Tokens& tokens, int64_t begin, int64_t end, const float* source, const Matrix& right,
+                      float* out) {
     const int64_t depth = right.rows, width = right.columns;
     for (; begin < end; begin += kChunk) {
         const int64_t next = std::min(begin + kChunk, end);
@@ -105,8 +112,10 @@ void transform_tokens(const Tokens& tokens, int64_t begin, int64_t end, const fl
             [&kept, out, width](int64_t i, int64_t j, Vec sum) {
                 float* target = out + kept.token[i] * width + j;
                 sum *= kept.weight[i];
-                if (j + kLanes <= width) store(target, sum);
-                else std::memcpy(target, &sum, (width - j) * sizeof(float));
+                if (j + kLanes <= width)
+                    store(target, sum);
+                else
+                    std::memcpy(target, &sum, (width - j) * sizeof(float));
             },
             [&] { prefetcher.step(); });
     }
@@ -122,8 +131,8 @@ struct Epilogue {
         : gated(Matrix::of(tokens.outputs, tokens.inputs,
                            [&](int64_t i, int64_t j) { return tokens.gate[i] * moment[i * tokens.inputs + j]; })),
           projected(product(
-              tokens.outputs, [p = tokens.projection, d = tokens.outputs](int64_t i, int64_t k) { return p[k * d + i]; },
-              gated)) {
+              tokens.outputs,
+              [p = tokens.projection, d = tokens.outputs](int64_t i, int64_t k) { return p[k * d + i]; }, gated)) {
         projected.for_each([&](int64_t i, int64_t j) { squared_norm += double(projected[i][j]) * projected[i][j]; });
         const double norm = std::abs(tokens.rate) * std::sqrt(squared_norm);
         clipped = norm > tokens.max_norm;
@@ -141,7 +150,8 @@ void forward_scene(const Tokens& tokens, float* delta, float* moment, int thread
     std::fill_n(moment, tokens.outputs * inputs, 0.0f);
     for (const Matrix& part : sums) part.for_each([&](int64_t i, int64_t j) { moment[i * inputs + j] += part[i][j]; });
     const Epilogue small(tokens, moment);
-    small.projected.for_each([&](int64_t i, int64_t j) { delta[i * inputs + j] = small.scale * small.projected[i][j]; });
+    small.projected.for_each(
+        [&](int64_t i, int64_t j) { delta[i * inputs + j] = small.scale * small.projected[i][j]; });
 }
 
 struct Gradients {
@@ -153,7 +163,8 @@ void backward_scene(const Tokens& tokens, const float* moment, const float* d_de
     const Epilogue small(tokens, moment);
     double radial = 0;  // Once clipped, the result ignores changes along itself.
     if (small.clipped)
-        small.projected.for_each([&](int64_t i, int64_t j) { radial += double(d_delta[i * inputs + j]) * small.projected[i][j]; });
+        small.projected.for_each(
+            [&](int64_t i, int64_t j) { radial += double(d_delta[i * inputs + j]) * small.projected[i][j]; });
     if (small.clipped) radial /= small.squared_norm;
     const Matrix d_projected = Matrix::of(outputs, inputs, [&](int64_t i, int64_t j) {
         return small.scale * (d_delta[i * inputs + j] - radial * small.projected[i][j]);
@@ -161,11 +172,12 @@ void backward_scene(const Tokens& tokens, const float* moment, const float* d_de
     const auto transposed = [](const Matrix& matrix) {
         return Matrix::of(matrix.columns, matrix.rows, [&](int64_t i, int64_t j) { return matrix[j][i]; });
     };
-    const Matrix d_projection = product(outputs, [&](int64_t i, int64_t k) { return small.gated[i][k]; }, transposed(d_projected));
+    const Matrix d_projection =
+        product(outputs, [&](int64_t i, int64_t k) { return small.gated[i][k]; }, transposed(d_projected));
     for (int64_t i = 0; i < outputs; ++i) std::copy_n(d_projection[i], outputs, d.projection + i * outputs);
 
-    const Matrix d_moment =
-        product(outputs, [p = tokens.projection, outputs](int64_t i, int64_t k) { return p[i * outputs + k]; }, d_projected);
+    const Matrix d_moment = product(
+        outputs, [p = tokens.projection, outputs](int64_t i, int64_t k) { return p[i * outputs + k]; }, d_projected);
     std::fill_n(d.gate, outputs, 0.0f);
     d_moment.for_each([&](int64_t i, int64_t j) {
         d.gate[i] += d_moment[i][j] * moment[i * inputs + j];
@@ -185,7 +197,8 @@ void backward_scene(const Tokens& tokens, const float* moment, const float* d_de
 void write_forward(const float* activations, const float* targets, const float* gate, const float* projection,
                    const char* mask, bool mask_is_bool, double rate, double max_norm, int64_t scenes, int64_t count,
                    int64_t inputs, int64_t outputs, float* delta, float* moment, int threads) {
-    const Tokens all{activations, targets, gate, projection, mask, mask_is_bool, rate, max_norm, count, inputs, outputs};
+    const Tokens all{activations, targets,  gate,  projection, mask,   mask_is_bool,
+                     rate,        max_norm, count, inputs,     outputs};
     for_each_scene(scenes, true, threads, [&](int64_t scene, int share) {
         const int64_t at = scene * inputs * outputs;
         forward_scene(all.scene(scene), delta + at, moment + at, share);
@@ -196,7 +209,8 @@ void write_backward(const float* activations, const float* targets, const float*
                     const char* mask, bool mask_is_bool, double rate, double max_norm, int64_t scenes, int64_t count,
                     int64_t inputs, int64_t outputs, const float* moment, const float* d_delta, float* d_activations,
                     float* d_targets, float* d_gate, float* d_projection, int threads) {
-    const Tokens all{activations, targets, gate, projection, mask, mask_is_bool, rate, max_norm, count, inputs, outputs};
+    const Tokens all{activations, targets,  gate,  projection, mask,   mask_is_bool,
+                     rate,        max_norm, count, inputs,     outputs};
     prefer_huge_pages(d_activations, scenes * count * inputs * sizeof(float));
     prefer_huge_pages(d_targets, scenes * count * outputs * sizeof(float));
     for_each_scene(scenes, true, threads, [&](int64_t scene, int share) {
