@@ -67,7 +67,9 @@ def compare(benchmark, request):
         """The ratio is the fastest other contender's time over that of "pyvox". `beside` is shown, but not counted."""
         timings = {}
         for label, call in {**contenders, **(beside or {})}.items():
-            one = benchmark if label == "pyvox" and not benchmark.stats else copy.copy(unused)  # Each times once.
+            one = (
+                benchmark if label == "pyvox" and not benchmark.stats else copy.copy(unused)
+            )  # Each times once.
             one.name, one.fullname, one.group = label, f"{name}: {label}", name
             timings[label] = _measure(one, call, device)
         best = min((timings[label]["seconds"] for label in contenders if label != "pyvox"), default=None)

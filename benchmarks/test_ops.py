@@ -4,12 +4,15 @@ import pytest
 import torch
 
 from benchmarks import workloads as w
+from pyvox import native
+
+RENDER_FLOOR = 20 if native.instruction_set() == "avx512" else 10
 
 # Name, workload, its arguments, and the least ratio.
 HEADLINE = [
-    ("render 16³ × 1,024 rays × 64", w.render, (16, (32, 32), 64), 20),
-    ("render 32³ × 20,480 rays × 64", w.render, (32, (128, 160), 64), 20),
-    ("render 128³ × 65,536 rays × 128", w.render, (128, (256, 256), 128), 20),
+    ("render 16³ × 1,024 rays × 64", w.render, (16, (32, 32), 64), RENDER_FLOOR),
+    ("render 32³ × 20,480 rays × 64", w.render, (32, (128, 160), 64), RENDER_FLOOR),
+    ("render 128³ × 65,536 rays × 128", w.render, (128, (256, 256), 128), RENDER_FLOOR),
     ("lift 3 views × 8 channels × 16³", w.lift, (3, 8, (16,)), 3),
     ("lift 12 views × 8 channels × 32³", w.lift, (12, 8, (32,)), 10),
     ("lift 12 views × 32 channels × 64³", w.lift, (12, 32, (64,)), 10),

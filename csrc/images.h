@@ -68,24 +68,25 @@ template <int kChannels>
 struct PackedImage : Layout {
     // The same, in a form from which the compiler can unroll the loops over channels.
     PYVOX_INLINE PackedImage known() const {
-        return kChannels ? PackedImage{{kChannels, 1, kChannels, kChannels, next_y, per_image}} : *this;
+        return {{kChannels ? kChannels : channels, 1, per_pixel, next_x, next_y, per_image}};
     }
 
     // Calls visit(first channel, a value of the vector type to use) until all channels are covered.
     template <class Visit>
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
+        const int64_t padded = round_up(channels, 4);
         int64_t channel = 0;
-        for (; channel + kLanes <= per_pixel; channel += kLanes) visit(channel, Vec{});
+        for (; channel + kLanes <= padded; channel += kLanes) visit(channel, Vec{});
         if constexpr (kLanes > 8)
-            if (channel + 8 <= per_pixel) visit(channel, Vector<float, 8>{}), channel += 8;
+            if (channel + 8 <= padded) visit(channel, Vector<float, 8>{}), channel += 8;
         if constexpr (kLanes > 4)
-            if (channel < per_pixel) visit(channel, Quad{});
+            if (channel < padded) visit(channel, Quad{});
     }
 
     PYVOX_INLINE void prefetch(const float* pixel) const {
-        const float* last = pixel + next_x + per_pixel - 1;
-        for (; pixel < last; pixel += 16) __builtin_prefetch(pixel), __builtin_prefetch(pixel + next_y);
-        __builtin_prefetch(last), __builtin_prefetch(last + next_y);
+        for (int64_t channel = 0; channel < channels; channel += 16)
+            for (const int64_t corner : {int64_t{0}, next_x, next_y, next_y + next_x})
+                __builtin_prefetch(pixel + corner + channel);
     }
 
     template <class V>
@@ -138,9 +139,9 @@ template <class Body>
 void with_image(const Layout& layout, const Body& body) {
     if (!layout.is_packed())
         body(StridedImage{layout});
-    else if (layout.channels == 8 && layout.next_x)
+    else if (layout.channels == 8)
         body(PackedImage<8>{layout});
-    else if (layout.channels == 16 && layout.next_x)
+    else if (layout.channels == 16)
         body(PackedImage<16>{layout});
     else
         body(PackedImage<0>{layout});
@@ -176,11 +177,11 @@ PYVOX_INLINE void store_channels(float* row, int64_t channel, int64_t channels, 
         if (channel + lane < channels) row[channel + lane] = value[lane];
 }
 
-// Copies `count` pixels from a given layout into a packed one, or back.
+// Copies `count` pixels from a given layout into a packed one with `per_pixel` floats a pixel, or back.
 template <bool kPack, class Given, class Packed>
-void repack(Given* given, const Layout& layout, Packed* packed, int64_t count) {
+void repack(Given* given, const Layout& layout, Packed* packed, int64_t per_pixel, int64_t count) {
     constexpr int64_t kRun = 128;  // Pixels; their packed form stays in cache while all channels pass.
-    const int64_t channels = layout.channels, per_pixel = round_up(channels, 4);
+    const int64_t channels = layout.channels;
     for (int64_t begin = 0; begin < count; begin += kRun) {
         const int64_t end = std::min(begin + kRun, count);
         for (int64_t channel = 0; channel < channels; channel += 4) {

@@ -42,7 +42,7 @@ void depth_cue(const float* points, const float* intrinsics, const float* poses,
 void reproject(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
                int64_t count, int64_t height, int64_t width, uint32_t* depth_bits, int threads);
 
-#define PYVOX_KERNELS(X)                                                                                             \
-    X(render_forward)                                                                                                \
-    X(render_backward) X(lift_forward) X(lift_backward) X(write_forward) X(write_backward) X(depth_cue) X(reproject) \
-        X(fill) X(raycast)
+#define PYVOX_KERNELS(X) \
+    X(render_forward)    \
+    X(render_backward)   \
+    X(lift_forward) X(lift_backward) X(write_forward) X(write_backward) X(depth_cue) X(reproject) X(fill) X(raycast)

@@ -120,8 +120,7 @@ class Lifter {
 
     __attribute__((flatten)) void lift_block(int64_t first) const {
         const Block block = views_.block(scene_, first);
-        const int64_t views = views_.views, first_row = scene_ * views_.count + first,
-                      per_pixel = image_.known().per_pixel;
+        const int64_t views = views_.views, first_row = scene_ * views_.count + first, per_pixel = image_.per_pixel;
         Tap* const taps = taps_.data();
         int counts[kBlock + kAhead] = {};
         for (int64_t view = 0; view < views; ++view) {
@@ -163,7 +162,7 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
             parallel_for(view_count * parts, threads, [&](int64_t task, int) {
                 const int64_t view = task / parts, begin = std::min(task % parts * grain, pixels);
                 repack<true>(images + view * given.per_image + begin * given.per_pixel, given,
-                             &packed[view * layout.per_image + begin * layout.per_pixel],
+                             &packed[view * layout.per_image + begin * layout.per_pixel], layout.per_pixel,
                              std::min(grain, pixels - begin));
             });
             images = packed.data();

@@ -23,7 +23,7 @@ struct Band {
 // The points of a block that touch a band.
 struct Touches {
     int point[kBlock];
-    int64_t offset[kBlock + 2 * kAhead];
+    int64_t offset[kBlock + 4 * kAhead];
     bool top[kBlock], bottom[kBlock];  // Which of its rows are in the band, if its sample is finite.
 };
 
@@ -43,14 +43,15 @@ __attribute__((flatten)) void scatter(const Job job, const Image given, const Ba
         int count = 0;
         for_each_bit(found.seen, [&](int point) {
             const int64_t pixel = found.pixel[point];
-            const bool top = uint64_t(pixel - band.begin) < extent,
-                       bottom = uint64_t(pixel + next_row - band.begin) < extent;
+            const bool top = uint64_t(pixel - band.begin) < extent;
+            const bool bottom = uint64_t(pixel + next_row - band.begin) < extent;
             if (!(top | bottom)) return;
             touches.point[count] = point, touches.top[count] = top, touches.bottom[count] = bottom;
             touches.offset[count++] = (pixel - band.origin) * image.per_pixel;
         });
         for (int i = 0; i < count; ++i) {
-            image.prefetch(band.features + touches.offset[i + 2 * kAhead]),
+            image.prefetch(band.features + touches.offset[i + 4 * kAhead]);
+            if (band.gradient != band.features + padded || padded > 8)
                 image.prefetch(band.gradient + touches.offset[i]);
             const float* line = job.lines + (scene * views.count + first + touches.point[i]) * 2 * padded;
             __builtin_prefetch(line + 16 * padded, 0, 0);
@@ -90,18 +91,21 @@ void scatter_in_place(const Job& job, const Layout& layout, const Band& band) {
     with_image(layout, [&](auto image) { scatter(job, image, band); });
 }
 
-// Packs the band, and the row on either side that its samples also read. `scratch` holds that twice.
+// Packs the band, and the row on either side that its samples also read. In `scratch`, each pixel's gradient
+// follows its features, so that a sample touches fewer cache lines.
 void scatter_packed(const Job& job, const Layout& given, const Band& band, float* scratch) {
-    const Layout layout = Layout::packed(job.views, given.channels);
-    const int64_t origin = std::max<int64_t>(band.begin - job.views.width, 0);
-    const int64_t pixels = std::min(band.end + job.views.width, job.views.pixels()) - origin;
-    float* gradient = scratch + pixels * layout.per_pixel;
-    repack<true>(band.features + origin * given.per_pixel, given, scratch, pixels);
-    std::fill_n(gradient, pixels * layout.per_pixel, 0.0f);
-    with_image(layout,
-               [&](auto image) { scatter(job, image, {band.image, band.begin, band.end, origin, scratch, gradient}); });
+    const int64_t padded = round_up(given.channels, 4), width = job.views.width, stride = 2 * padded;
+    const int64_t origin = std::max<int64_t>(band.begin - width, 0);
+    for (int64_t pixel = origin; pixel < std::min(band.end + width, job.views.pixels()); pixel += width) {
+        float* row = scratch + (pixel - origin) * stride;
+        std::fill_n(row, width * stride, 0.0f);
+        repack<true>(band.features + pixel * given.per_pixel, given, row, stride, width);
+    }
+    with_image(Layout::of(job.views, given.channels, 1, stride), [&](auto image) {
+        scatter(job, image, {band.image, band.begin, band.end, origin, scratch, scratch + padded});
+    });
     repack<false>(band.gradient + band.begin * given.per_pixel, given,
-                  gradient + (band.begin - origin) * layout.per_pixel, band.end - band.begin);
+                  scratch + padded + (band.begin - origin) * stride, stride, band.end - band.begin);
 }
 
 }  // namespace

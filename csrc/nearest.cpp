@@ -1,5 +1,6 @@
 // depth_cue and reproject, which pair each point with its nearest pixel.
 #include <limits>
+#include <vector>
 
 #include "projection.h"
 
@@ -70,6 +71,17 @@ void cue_block(const Views& views, int64_t scene, int64_t first, const float* de
 // Positive floats order like their bits. Less one, 0 becomes the largest, so an empty pixel loses to any point.
 PYVOX_INLINE uint32_t nearer(uint32_t a, uint32_t b) { return std::min(a - 1, b - 1) + 1; }
 
+void draw(const Views& views, int64_t image, const Block& block, uint32_t* buffer) {
+    const Nearest nearest(views, image, block);
+    const auto draw_point = [&](int i) {
+        uint32_t& pixel = buffer[nearest.pixel[i]];
+        pixel = nearer(pixel, load<uint32_t>(nearest.distance + i));
+    };
+    // An unseen point draws "empty" on pixel 0, which is cheaper than a mispredicted branch if they are few.
+    if (__builtin_popcountll(nearest.seen) < kBlock * 5 / 8) return for_each_bit(nearest.seen, draw_point);
+    _Pragma("GCC unroll 8") for (int i = 0; i < kBlock; ++i) draw_point(i);
+}
+
 }  // namespace
 
 void depth_cue(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
@@ -90,39 +102,35 @@ void reproject(const float* points, const float* intrinsics, const float* poses,
     const Views views(points, intrinsics, poses, scenes, view_count, count, height, width);
     const int64_t images = scenes * view_count, pixels = views.pixels();
     if (images == 0) return;
-    // With fewer images than threads, threads split the points, and their z-buffers are merged.
-    const int64_t parts = std::clamp<int64_t>(2 * count / pixels, 1, ceil_div(threads, images));
-    const int64_t grain = round_up(ceil_div(count, parts), kBlock);
-    const Buffer<uint32_t> spares(images * (parts - 1) * pixels);
-    const auto buffer = [&](int64_t image, int64_t part) {
-        return part ? &spares[(image * (parts - 1) + part - 1) * pixels] : depth_bits + image * pixels;
-    };
     prefer_huge_pages(depth_bits, images * pixels * sizeof(float));
-    parallel_for(images * parts, threads, [&](int64_t task, int) {
-        const int64_t image = task / parts, begin = task % parts * grain, end = std::min(begin + grain, count);
-        uint32_t* target = buffer(image, task % parts);
-        std::fill_n(target, pixels, 0);
-        for (int64_t first = begin; first < end; first += kBlock) {
-            const Nearest nearest(views, image, views.block(image / view_count, first));
-            const auto draw = [&](int i) {
-                uint32_t& pixel = target[nearest.pixel[i]];
-                pixel = nearer(pixel, load<uint32_t>(nearest.distance + i));
-            };
-            // An unseen point draws "empty" on pixel 0, which is cheaper than a mispredicted branch if they are few.
-            if (__builtin_popcountll(nearest.seen) < kBlock * 5 / 8)
-                for_each_bit(nearest.seen, draw);
-            else
-                for (int i = 0; i < kBlock; ++i) draw(i);
-        }
-    });
-    for (int64_t image = 0; parts > 1 && image < images; ++image) {
-        parallel_ranges(pixels, 16384, threads, [&](int64_t begin, int64_t end) {
-            uint32_t* target = buffer(image, 0);
-            for (int64_t part = 1; part < parts; ++part)
-                std::transform(target + begin, target + end, buffer(image, part) + begin, target + begin,
-                               [](uint32_t a, uint32_t b) { return nearer(a, b); });
+    const bool few_images = images < threads || images * pixels <= 1 << 17;
+    if (!few_images || 2 * count < threads * pixels) {
+        return parallel_for(images, threads, [&](int64_t image, int) {
+            std::fill_n(depth_bits + image * pixels, pixels, 0);
+            for (int64_t first = 0; first < count; first += kBlock)
+                draw(views, image, views.block(image / view_count, first), depth_bits + image * pixels);
         });
     }
+    // Threads share out the points instead, and their z-buffers are merged. A minimum needs no fixed order.
+    const int64_t size = images * pixels, grain = views.grain(threads), parts = ceil_div(count, grain);
+    std::vector<Buffer<uint32_t>> copies(threads);
+    parallel_for(scenes * parts, threads, [&](int64_t task, int worker) {
+        Buffer<uint32_t>& copy = copies[worker];
+        if (!copy.data()) copy = Buffer<uint32_t>(size), std::fill_n(copy.data(), size, 0);
+        const int64_t scene = task / parts, begin = task % parts * grain;
+        for (int64_t first = begin; first < std::min(begin + grain, count); first += kBlock) {
+            const Block block = views.block(scene, first);
+            for (int64_t image = scene * view_count; image < (scene + 1) * view_count; ++image)
+                draw(views, image, block, &copy[image * pixels]);
+        }
+    });
+    parallel_ranges(size, 16384, threads, [&](int64_t begin, int64_t end) {
+        std::fill(depth_bits + begin, depth_bits + end, 0);
+        for (const Buffer<uint32_t>& copy : copies)
+            if (copy.data())
+                std::transform(depth_bits + begin, depth_bits + end, &copy[begin], depth_bits + begin,
+                               [](uint32_t a, uint32_t b) { return nearer(a, b); });
+    });
 }
 
 }  // namespace pyvox::PYVOX_ISA

@@ -9,7 +9,9 @@ try:
     from pyvox._native import instruction_sets as _kernels
     from pyvox._native import release_scratch as release_scratch
 except ImportError as error:
-    raise ImportError(f"pyvox's C++ kernels are not built; install it with `pip install .` ({error})") from error
+    raise ImportError(
+        f"pyvox's C++ kernels are not built; install it with `pip install .` ({error})"
+    ) from error
 
 
 def instruction_sets() -> list[str]:

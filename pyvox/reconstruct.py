@@ -25,7 +25,7 @@ from pyvox.model.keyframes import Keyframe, Keyframes, make_keyframes
 from pyvox.model.scene_model import View
 from pyvox.ops.backends import choose
 from pyvox.report.reconstruction import Shown, reconstruction_report
-from pyvox.stream.scene import CHUNK, Scene
+from pyvox.stream.scene import CHUNK, FILE, Scene
 
 HOLD_OUT_EVERY = 8
 SHOWN_VIEWS, FLIGHT_FRAMES, FLIGHT_PIXELS = 5, 36, 128 * 160
@@ -61,7 +61,7 @@ def reconstruct(
             raise InputError(f"no frame of {name} that is not held out has any valid depth")
         scores, shown = _score(partial, context, frames[held], progress)
         task = progress.add_task("Writing the scene, surfaces and report", total=3)
-        whole.save(out / "scene.safetensors")
+        whole.save(out / FILE)
         keyframes = _surface_frames(whole, frames.cameras)
         surfaces.point_cloud(keyframes).save(out / "points.ply")
         progress.advance(task)

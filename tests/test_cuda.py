@@ -47,6 +47,13 @@ def test_offsets_past_32_bits():
     assert out.opacity > 0.3
 
 
+def test_calibrate_runs_on_cuda(tmp_path):
+    result = CliRunner().invoke(
+        build_app(), ["calibrate", "--device", "cuda", "--out", str(tmp_path / "prices.json")]
+    )
+    assert result.exit_code == 0, result.exception
+
+
 def test_commands_run_on_cuda(tmp_path):
     (tmp_path / "short.toml").write_text("[optimization]\nsteps = 3\n")
     for words in (["demo"], ["train", "--config", str(tmp_path / "short.toml")]):

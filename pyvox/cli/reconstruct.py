@@ -13,7 +13,7 @@ Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; a GPU i
 
 def reconstruct(
     path: Annotated[Path, typer.Argument(help="A folder of posed RGB-D frames.")],
-    out: Out = Path("out"),
+    out: Out,
     size: Annotated[str, typer.Option(help="HEIGHTxWIDTH to work at, or native.")] = "128x160",
     start: Annotated[int | None, typer.Option(help="The first frame, from 0.")] = None,
     stop: Annotated[int | None, typer.Option(help="The frame to stop before.")] = None,

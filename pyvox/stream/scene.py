@@ -1,6 +1,7 @@
 """`Scene`: frames in, new views out."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from pyvox.stream.policies import Policy
 from pyvox.stream.prices import PriceTable
 from pyvox.stream.streamed_scene import File, StreamedScene
 
+FILE = "scene.safetensors"  # In the folder that `reconstruct` writes.
 CHUNK = 16  # Frames that are decoded together.
 # By their names in a saved scene.
 _MODELS: dict[str, Any] = {"completion": Completion, "grid": FittedGrid, "stream": StreamedScene}
@@ -101,8 +103,8 @@ class Scene:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: torch.device | str = "cpu") -> "Scene":
-        """A saved scene, ready for more frames or views."""
-        _, tensors, metadata = load_checkpoint(path, "scene")
+        """A saved scene, or the one in a folder from `reconstruct`, ready for more frames or views."""
+        _, tensors, metadata = load_checkpoint(Path(path, FILE) if Path(path).is_dir() else path, "scene")
         scene = object.__new__(cls)
         scene.device = torch.device(device)
         try:

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 import torch
-from pyvox.data.rooms import generate_scan
 from torch.nn import functional as F
 
 import pyvox
+from pyvox.data.rooms import generate_scan
 from pyvox.errors import InputError
 from pyvox.model.carrier import SITES, Carrier, CarrierConfig, Evidence
 from pyvox.model.layers import VoxelConv

@@ -12,7 +12,7 @@ from pyvox.cameras import Cameras
 from pyvox.data.frames import Frames
 from pyvox.model.completion.clues import Clues, Surroundings, resize, working_size
 from pyvox.model.completion.refiner import Refiner
-from pyvox.model.keyframes import Keyframes, remoteness
+from pyvox.model.keyframes import Keyframe, Keyframes, remoteness
 from pyvox.model.painting import paint
 from pyvox.model.scene_model import Saved, View, prefixed, under
 from pyvox.ops.fill import fill_channels
@@ -41,12 +41,7 @@ class Completion:
 
         priorities = (0.1 + remoteness(frames, camera)) ** -3
         color, seen = paint(camera.unproject(depth).view(-1, 3), frames, priorities.tolist())
-        color = fill_channels(color.T.reshape(1, 3, *camera.size), seen.view_as(depth))
-        if not seen.any():
-            color += (
-                torch.stack([frame.color.float().mean((1, 2)) for frame in frames]).mean(0)[:, None, None]
-                / 255
-            )
+        color = _with_unseen_guessed(color.T.reshape(1, 3, *camera.size), seen.view_as(depth), frames)
         return View(depth, color.clamp_(0, 1), measured)
 
     def saved(self) -> Saved:
@@ -58,6 +53,14 @@ class Completion:
     def restore(cls, saved: Saved, device: torch.device) -> "Completion":
         refiner = Refiner.restore(saved[1]["refiner"], under("refiner", saved[0]), "the scene")
         return cls(refiner, Keyframes.restore(saved, device))
+
+
+def _with_unseen_guessed(color: Tensor, seen: Tensor, frames: list[Keyframe]) -> Tensor:
+    """Colour [1,3,H,W] filled in where it was not seen, and faded towards the frames' mean far from where it was."""
+    mean = torch.stack([frame.color[:, ::4, ::4].float().mean((1, 2)) for frame in frames]).mean(0) / 255
+    seen_nearby = resize(F.adaptive_avg_pool2d(seen.float(), (4, 5)), seen.shape[1:])
+    fade = (0.7 if seen.any() else 1.0) * (1 - 2 * seen_nearby).clamp(min=0) * ~seen
+    return torch.lerp(fill_channels(color, seen), mean[:, None, None], fade)
 
 
 def _at_full_size(log_depth: Tensor, measurements: Tensor) -> Tensor:
