@@ -1,5 +1,6 @@
 // Multi-view feature statistics, backward. Each task owns some rows of one image's gradient, so threads
 // need neither atomics nor copies, and the order of every sum is fixed.
+#include <numeric>
 #include <vector>
 
 #include "images.h"
@@ -136,8 +137,9 @@ void lift_backward(const float* points, const float* intrinsics, const float* po
     const Job job{views, mask, lines.data()};
     prefer_huge_pages(d_features, images * given.per_image * sizeof(float));
 
-    // Every band projects all the points, so there are only as many as keep the threads busy.
-    const int64_t rows = ceil_div(height, ceil_div(threads, images)), bands = ceil_div(height, rows);
+    // Every band projects all the points, so there are only as many as share out evenly.
+    const int64_t wanted = std::min(threads / std::gcd<int64_t>(images, threads), ceil_div(2 * threads, images));
+    const int64_t rows = ceil_div(height, wanted), bands = ceil_div(height, rows);
     const bool packing = repays_packing(views, given);
     std::vector<Buffer<float>> scratch(threads);
     parallel_for(images * bands, threads, [&](int64_t task, int worker) {

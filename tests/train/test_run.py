@@ -78,7 +78,7 @@ def test_fine_tuning_starts_from_the_given_weights(tmp_path):
     still = replace(TINY, optimization=Optimization(1, 0.0), carrier=CarrierRecipe())
     train(still, tmp_path / "out", weights=path)
     torch.testing.assert_close(weights(tmp_path / "out"), start.state_dict())
-    with pytest.raises(InputError, match=r"leave \[carrier.network\] out"):
+    with pytest.raises(InputError, match="holds CarrierConfig"):
         train(replace(still, carrier=CarrierRecipe(CarrierConfig(width=4))), tmp_path / "other", weights=path)
 
 
