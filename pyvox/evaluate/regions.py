@@ -8,6 +8,7 @@ from torch import Tensor
 import pyvox
 from pyvox.data.frames import Frames
 from pyvox.evaluate.metrics import true_depth
+from pyvox.reference.projection import nearest_pixels
 
 SEEN_METRES, SEEN_SHARE = 0.05, 0.01
 NEAR_PIXELS = 8
@@ -17,9 +18,8 @@ REGIONS = ("OBS0", "OBS1", "OBS2PLUS", "NEAR", "FAR")
 def views_seeing(context: Frames, queries: Frames) -> Tensor:
     """[Q,H,W] how many context views see each true query point, within 0.05 m + 1% of their depth."""
     truth = true_depth(queries)
-    pixels, distance, valid = context.cameras.project(queries.cameras.unproject(truth).reshape(-1, 3))
-    x, y = torch.where(valid[..., None], pixels, 0).round().long().unbind(-1)
-    measured = true_depth(context).flatten(1).gather(1, y * context.size[1] + x)
+    index, distance, valid = nearest_pixels(context.cameras, queries.cameras.unproject(truth).reshape(-1, 3))
+    measured = true_depth(context).flatten(1).gather(1, index)
     seen = valid & (measured > 0) & ((distance - measured).abs() <= SEEN_METRES + SEEN_SHARE * measured)
     return seen.sum(0).view_as(truth) * (truth > 0)
 

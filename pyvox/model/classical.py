@@ -9,6 +9,7 @@ from pyvox.cameras import Cameras
 from pyvox.model.keyframes import Keyframe
 from pyvox.model.scene_model import View
 from pyvox.ops.fill import fill_channels
+from pyvox.reference.projection import nearest_pixels
 
 
 class ReprojectAndFill:
@@ -25,12 +26,9 @@ class ReprojectAndFill:
         measured = depth < torch.inf
         color = depth.new_zeros(3, depth.numel())
         for index in source[measured].unique().tolist():
-            pixels, distance, valid = camera.project(self.points[index])
-            x, y = pixels[valid].round().long().unbind(-1)
-            wins = (source[0, y, x] == index) & (distance[valid] <= 1.00001 * depth[0, y, x])
-            color[:, (y * camera.size[1] + x)[wins]] = (
-                self.keyframes[index].color.flatten(1)[:, valid[0]][:, wins] / 255
-            )
+            pixel, distance, valid = (part[0] for part in nearest_pixels(camera, self.points[index]))
+            wins = valid & (source.take(pixel) == index) & (distance <= 1.00001 * depth.take(pixel))
+            color[:, pixel[wins]] = self.keyframes[index].color.flatten(1)[:, wins] / 255
         filled = pyvox.fill(depth, camera)
         color = fill_channels(color.view(1, 3, *camera.size), measured)
         return View(torch.where(filled > 0, filled, self.constant), color, measured)

@@ -14,7 +14,6 @@ def lift(
     cameras: Cameras,
     points: Tensor,
     mask: Tensor | None = None,
-    prior: Statistics | None = None,
 ) -> Statistics:
     """Mean and variance [B,N,C], count [B,N] and direction [B,N,3].
 
@@ -44,8 +43,7 @@ def lift(
     towards = (points.mT[:, None] - cameras.centers[..., None]) / distance[:, :, None]
     direction = torch.where(valid, towards, 0).sum(1) / divisor
 
-    new = mean.mT.contiguous(), variance.mT.contiguous(), count[:, 0], direction.mT.contiguous()
-    return new if prior is None else merge(prior, new)
+    return mean.mT.contiguous(), variance.mT.contiguous(), count[:, 0], direction.mT.contiguous()
 
 
 def merge(first: Statistics, second: Statistics) -> Statistics:

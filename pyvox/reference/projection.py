@@ -6,7 +6,7 @@ from torch import Tensor
 from pyvox.cameras import Cameras
 
 
-def _nearest_pixels(cameras: Cameras, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def nearest_pixels(cameras: Cameras, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Flat pixel index, distance and validity, each [B,V,N]. A tie goes to the even pixel."""
     pixels, distance, valid = cameras.project(points)
     x, y = torch.where(valid[..., None], pixels, 0).round().long().unbind(-1)
@@ -15,7 +15,7 @@ def _nearest_pixels(cameras: Cameras, points: Tensor) -> tuple[Tensor, Tensor, T
 
 def depth_cue(depth: Tensor, cameras: Cameras, points: Tensor, sigma: Tensor) -> Tensor:
     """[B,N,3] from depth [B,V,H,W], cameras [B,V], points [B,N,3] and sigma [B]."""
-    index, distance, valid = _nearest_pixels(cameras, points)
+    index, distance, valid = nearest_pixels(cameras, points)
     measured = depth.flatten(2).gather(2, index)
     valid = valid & (measured > 0) & (measured < torch.inf)
     ahead = torch.where(valid, measured - distance, 0) / sigma[:, None, None]
@@ -27,7 +27,7 @@ def depth_cue(depth: Tensor, cameras: Cameras, points: Tensor, sigma: Tensor) ->
 
 def reproject(points: Tensor, cameras: Cameras) -> Tensor:
     """[B,V,H,W] from points [B,N,3] and cameras [B,V]."""
-    index, distance, valid = _nearest_pixels(cameras, points)
+    index, distance, valid = nearest_pixels(cameras, points)
     nearest = distance.new_full((*cameras.shape, cameras.size[0] * cameras.size[1]), torch.inf)
     nearest.scatter_reduce_(2, index, torch.where(valid, distance, torch.inf), "amin")
     return nearest.nan_to_num_(posinf=0).unflatten(2, cameras.size)

@@ -11,6 +11,7 @@ from pyvox.data.frames import FARTHEST_SCENE, OPENGL_TO_OPENCV
 from pyvox.data.readers.decode import NEAREST_SURFACE, Decoder, wrong_unit
 from pyvox.data.readers.scan import Shot
 from pyvox.errors import InputError
+from pyvox.reference.projection import nearest_pixels
 
 KNOWN_SCALES = (1.0, 100.0, 256.0, 1000.0, 4000.0, 5000.0, 6553.5, 10000.0)
 FARTHEST_CAMERA = 8192.0  # Metres from the origin. Beyond it, float32 cannot hold a millimetre.
@@ -109,9 +110,8 @@ def _disagreement(depth: Tensor, cameras: Cameras, strides: Tensor) -> Tensor:
         return torch.full_like(strides, torch.nan)
     poses = cameras.cam_to_world[1].repeat(len(strides), 1, 1)
     poses[:, :3, 3] = torch.lerp(cameras.centers[0], cameras.centers[1], strides[:, None])
-    seen = Cameras(cameras.intrinsics[1], poses, cameras.size).project(points)
-    x, y = (seen.pixels * seen.valid[..., None]).nan_to_num().round().long().unbind(-1)
-    measured = depth[1, y, x]
-    shared = seen.valid & (measured > 0)
-    errors = torch.where(shared, (seen.depth / measured - 1).abs(), torch.nan).nanmedian(1).values
+    pixel, distance, valid = nearest_pixels(Cameras(cameras.intrinsics[1], poses, cameras.size), points)
+    measured = depth[1].take(pixel)
+    shared = valid & (measured > 0)
+    errors = torch.where(shared, (distance / measured - 1).abs(), torch.nan).nanmedian(1).values
     return torch.where(shared.sum(1) >= 150, errors, torch.nan)
