@@ -159,24 +159,6 @@ PYVOX_INLINE uint32_t nonfinite_lanes(V value) {
     return bits(value - value != 0.0f);
 }
 
-// Loads and stores a row's channels from `channel` on, without passing its end.
-template <class V>
-PYVOX_INLINE V load_channels(const float* row, int64_t channel, int64_t channels) {
-    if (channel + kWidth<V> <= channels) return load<V>(row + channel);
-    V value{};
-    PYVOX_UNROLL
-    for (int lane = 0; lane < kWidth<V>; ++lane) value[lane] = row[std::min(channel + lane, channels - 1)];
-    return value;
-}
-
-template <class V>
-PYVOX_INLINE void store_channels(float* row, int64_t channel, int64_t channels, V value) {
-    if (channel + kWidth<V> <= channels) return store(row + channel, value);
-    PYVOX_UNROLL
-    for (int lane = 0; lane < kWidth<V> - 1; ++lane)
-        if (channel + lane < channels) row[channel + lane] = value[lane];
-}
-
 // Copies `count` pixels from a given layout into a packed one with `per_pixel` floats a pixel, or back.
 template <bool kPack, class Given, class Packed>
 void repack(Given* given, const Layout& layout, Packed* packed, int64_t per_pixel, int64_t count) {

@@ -39,8 +39,8 @@ class Lifter {
             V pivot{}, shift{}, total{}, squares{}, corners[4];
             int next = 0;
             if (earlier > 0) {
-                pivot = load_channels<V>(prior_.mean + at, channel, channels);
-                squares = earlier * load_channels<V>(prior_.variance + at, channel, channels);
+                pivot = load_part<V>(prior_.mean + at, channel, channels);
+                squares = earlier * load_part<V>(prior_.variance + at, channel, channels);
             } else if (count) {
                 image.read(taps[next++].pixel, channel, corners);
                 pivot = corners[0], shift = deviation(corners, *taps[0].found, point, pivot);
@@ -53,8 +53,8 @@ class Lifter {
             total *= each;
             const V mean = pivot + (shift + total);
             nonfinite |= nonfinite_lanes(mean);
-            store_channels(out_.mean + at, channel, channels, mean);
-            store_channels(out_.variance + at, channel, channels, max(zero, squares * each - total * total));
+            store_part(out_.mean + at, channel, channels, mean);
+            store_part(out_.variance + at, channel, channels, max(zero, squares * each - total * total));
         });
         out_.count[row] = earlier + count;
         return !nonfinite;

@@ -126,7 +126,7 @@ void lift_backward(const float* points, const float* intrinsics, const float* po
                 const float each = 1.0f / std::max(total[row], 1.0f);
                 for (int64_t channel = 0; channel < padded; channel += 4) {
                     const auto read = [&](const float* values) {
-                        return values ? load_channels<Quad>(values + row * channels, channel, channels) : Quad{};
+                        return values ? load_part<Quad>(values + row * channels, channel, channels) : Quad{};
                     };
                     const Quad slope = 2 * each * read(d_variance);
                     store(line + row * 2 * padded + channel, each * read(d_mean) - slope * read(mean));

@@ -1,6 +1,8 @@
 // Moving data between "a lane per sample" and "a quad of channels per sample".
 #pragma once
 
+#include <algorithm>
+
 #include "simd.h"
 
 namespace pyvox::PYVOX_ISA {
@@ -10,6 +12,24 @@ using Duo = Vector<float, 2>;
 
 template <class V>
 constexpr int kWidth = sizeof(V) / sizeof(float);
+
+// Loads and stores an array's values from `first` on, without passing its end. Spare lanes repeat the last one.
+template <class V>
+PYVOX_INLINE V load_part(const float* array, int64_t first, int64_t size) {
+    if (first + kWidth<V> <= size) return load<V>(array + first);
+    V value{};
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kWidth<V>; ++lane) value[lane] = array[std::min(first + lane, size - 1)];
+    return value;
+}
+
+template <class V>
+PYVOX_INLINE void store_part(float* array, int64_t first, int64_t size, V value) {
+    if (first + kWidth<V> <= size) return store(array + first, value);
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kWidth<V> - 1; ++lane)
+        if (first + lane < size) array[first + lane] = value[lane];
+}
 
 template <class Pick, class V, size_t... Lane>
 PYVOX_INLINE V shuffle_lanes(V a, V b, std::index_sequence<Lane...>) {

@@ -13,10 +13,9 @@ import pyvox
 from pyvox.data.frames import Frames
 from pyvox.errors import InputError
 from pyvox.model.checkpoint import load_checkpoint, load_weights, save_checkpoint
-from pyvox.model.layers import VoxelConv, WritableMLP, pointwise
+from pyvox.model.layers import ImageEncoder, VoxelRefiner, WritableMLP, pointwise
 from pyvox.model.state import SceneState
 from pyvox.model.volume import Volume, measured_volume, prior_volume
-from pyvox.ops.work import record_work
 
 SITES = ("fuse", "complete")  # the writable matrices, in the order that data flows
 MAX_GRID_VALUES = 2**27  # grid³ × width; 256³ at width 8
@@ -93,11 +92,9 @@ class Carrier(nn.Module):
         self.config = config = config or CarrierConfig()
         width = config.width
         self.statistics_width = 2 * width + 7
-        self.encoder = nn.Sequential(
-            nn.Conv2d(3, width, 3, padding=1), nn.SiLU(), nn.Conv2d(width, width, 3, padding=1), nn.SiLU()
-        )
+        self.encoder = ImageEncoder(width)
         self.fuse = WritableMLP(self.statistics_width, 2 * width, width)
-        self.refine = nn.Sequential(VoxelConv(width), nn.SiLU(), VoxelConv(width), nn.SiLU())
+        self.refine = VoxelRefiner(width)
         self.complete = WritableMLP(width, 2 * width, width)
         self.heads = nn.Linear(width, 5)  # density logit, colour, log-variance
         nn.init.constant_(self.heads.bias[0], -2.0)
@@ -116,8 +113,7 @@ class Carrier(nn.Module):
 
     def encode(self, color: Tensor) -> Tensor:
         """Features [V,width,H,W] of images [V,3,H,W], channels last in memory as `lift` prefers."""
-        record_work("encoder", 9 * (3 + self.config.width) * self.config.width * color[:, 0].numel())
-        return self.encoder(color.contiguous(memory_format=torch.channels_last))
+        return self.encoder(color)
 
     def observe(
         self, frames: Frames, prior: Evidence | None = None, features: Tensor | None = None
@@ -166,18 +162,17 @@ class Carrier(nn.Module):
     ) -> Reading:
         if unknown := offsets.keys() - set(SITES):
             raise ValueError(f"the writable sites are {SITES}, not {sorted(unknown)}")
-        shape, gate = (volume.grid,) * 3, support[:, None].to(statistics.dtype)
+        shape, gate = (volume.grid,) * 3, support.to(statistics.dtype)
         fusing = earlier.activations["fuse"] if earlier else self.fuse.activate(statistics)
         if earlier and offsets.get("fuse") is earlier.offsets.get("fuse"):
             refined, completing = earlier.refined, earlier.activations["complete"]
         else:
-            fused = gate * self.fuse.project(fusing, offsets.get("fuse"))
-            fused = fused if bypass is None else fused + bypass
+            fused = self.fuse.project(fusing, offsets.get("fuse"), gate=gate, addend=bypass)
             refined = self.refine(fused.view(*shape, -1)).reshape(fused.shape)
             completing = self.complete.activate(refined)
-        completed = refined + gate * self.complete.project(completing, offsets.get("complete"))
-        fields = pointwise(completed, self.heads.weight, self.heads.bias).T.contiguous().view(-1, *shape)
-        density, color, log_variance = fields.split([1, 3, 1])
+        completed = self.complete.project(completing, offsets.get("complete"), gate=gate, addend=refined)
+        fields = pointwise(completed, self.heads.weight, self.heads.bias).view(*shape, -1)
+        density, color, log_variance = fields.movedim(-1, 0).contiguous().split([1, 3, 1])
         state = SceneState(density[0], color.sigmoid(), volume, self.config.samples, log_variance[0])
         activations = {"fuse": fusing, "complete": completing}
         return Reading(state, statistics, support, activations, dict(offsets), bypass, refined)

@@ -1,15 +1,21 @@
 """The carrier's layers. Each records its multiply-adds for `pyvox.count_work`."""
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from pyvox.ops.layer import layer
 from pyvox.ops.work import record_work
 
 
-def pointwise(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def pointwise(
+    inputs: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    activation: str = "none",
+    **terms: Tensor | None,
+) -> Tensor:
+    """A linear layer on rows. `terms` are `layer`'s gate and addend."""
     record_work("pointwise", len(inputs) * weight.numel())
-    return F.linear(inputs, weight, bias)
+    return layer(inputs, weight, bias, activation, **terms)
 
 
 class WritableMLP(nn.Module):
@@ -20,26 +26,52 @@ class WritableMLP(nn.Module):
         self.up, self.down = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
 
     def activate(self, inputs: Tensor) -> Tensor:
-        return F.gelu(pointwise(inputs, self.up.weight, self.up.bias))
+        return pointwise(inputs, self.up.weight, self.up.bias, "gelu")
 
-    def project(self, activations: Tensor, offset: Tensor | None = None) -> Tensor:
+    def project(self, activations: Tensor, offset: Tensor | None = None, **terms: Tensor | None) -> Tensor:
         weight = self.down.weight
         if offset is not None and offset.shape != weight.shape:
             raise ValueError(f"an offset must be {list(weight.shape)}, got {list(offset.shape)}")
-        return pointwise(activations, weight if offset is None else weight + offset, self.down.bias)
+        return pointwise(activations, weight if offset is None else weight + offset, self.down.bias, **terms)
 
 
-class VoxelConv(nn.Conv3d):
-    """A zero-padded 3×3×3 convolution of one channels-last grid, [Z,Y,X,C] to [Z,Y,X,C]."""
+class _ConvPair(nn.Module):
+    """Two zero-padded convolutions of channels-last values, each followed by SiLU."""
 
-    def __init__(self, channels: int) -> None:
-        super().__init__(channels, channels, 3, padding=1)
+    def __init__(self, kind: type[nn.Conv2d | nn.Conv3d], inputs: int, width: int) -> None:
+        super().__init__()
+        self.pair = kind(inputs, width, 3), kind(width, width, 3)
+        for name, conv in zip("02", self.pair, strict=True):  # Their names in checkpoints.
+            self.add_module(name, conv)
 
-    def forward(self, input: Tensor) -> Tensor:
-        record_work("voxel_conv", 27 * input.numel() * self.out_channels)
-        # For one small grid, torch's conv3d falls back on a path several times slower than a 2D
-        # convolution of the z slices, each stacked with its two neighbours.
-        padded = F.pad(input, (0, 0, 0, 0, 0, 0, 1, 1))
-        slices = torch.cat([padded[:-2], input, padded[2:]], -1).permute(0, 3, 1, 2)
-        weight = self.weight.transpose(1, 2).flatten(1, 2)
-        return F.conv2d(slices, weight, self.bias, padding=1).permute(0, 2, 3, 1)
+    def multiply_adds(self, values: Tensor) -> list[int]:
+        return [values.shape[:-1].numel() * conv.weight.numel() for conv in self.pair]
+
+    def convolve(self, values: Tensor) -> Tensor:
+        for conv in self.pair:
+            values = layer(values, conv.weight, conv.bias, "silu")
+        return values
+
+
+class ImageEncoder(_ConvPair):
+    """Images [V,3,H,W] to features [V,width,H,W], channels last in memory as `lift` prefers."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(nn.Conv2d, 3, width)
+
+    def forward(self, color: Tensor) -> Tensor:
+        values = color.permute(0, 2, 3, 1)
+        record_work("encoder", sum(self.multiply_adds(values)))
+        return self.convolve(values).permute(0, 3, 1, 2)
+
+
+class VoxelRefiner(_ConvPair):
+    """One channels-last grid, [Z,Y,X,C] to [Z,Y,X,C]."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(nn.Conv3d, width, width)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        for units in self.multiply_adds(grid):
+            record_work("voxel_conv", units)
+        return self.convolve(grid)

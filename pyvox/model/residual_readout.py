@@ -4,7 +4,6 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from pyvox.cameras import Cameras
 from pyvox.model.layers import pointwise
@@ -24,7 +23,7 @@ class PointwiseMLP(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         for layer in self.hidden:
             assert isinstance(layer, nn.Linear)
-            rows = F.silu(pointwise(rows, layer.weight, layer.bias))
+            rows = pointwise(rows, layer.weight, layer.bias, "silu")
         return pointwise(rows, self.last.weight, self.last.bias)
 
 

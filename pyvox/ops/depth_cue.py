@@ -72,9 +72,13 @@ def depth_cue(
 
 
 def _merged(first: Tensor, first_views: int, second: Tensor, second_views: int) -> Tensor:
-    a, b = (first[..., 2:].detach() * first_views).round(), (second[..., 2:].detach() * second_views).round()
-    means = (a * first[..., :2] + b * second[..., :2]) / (a + b).clamp(min=1)
-    return torch.cat([means, (a + b) / max(first_views + second_views, 1)], -1)
+    """Column by column, because torch is slow along an axis of two."""
+    (*old, old_share), (*new, new_share) = first.unbind(-1), second.unbind(-1)
+    added = (new_share.detach() * second_views).round()
+    count = (old_share.detach() * first_views).round() + added
+    weight = added / count.clamp(min=1)
+    means = (torch.lerp(a.to(b.dtype), b, weight) for a, b in zip(old, new, strict=True))
+    return torch.stack([*means, count / max(first_views + second_views, 1)], -1)
 
 
 def _checked_sigma(sigma: float | Tensor, batch: tuple[int, ...], points: Tensor) -> Tensor:

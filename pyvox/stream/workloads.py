@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy.stats import qmc
-from torch import Tensor
 
 import pyvox
 from pyvox.data.frames import Frames
@@ -51,11 +50,11 @@ def op_workloads(shape: Shape) -> dict[str, Workload]:
     state, centers, cameras = reading.state, evidence.volume.centers, frame.cameras
     assert frame.depth is not None and evidence.cue is not None
     # One count covers every linear layer, so they are timed in the mix that a reading runs.
-    layers: list[tuple[Tensor, ...]] = [
-        (reading.statistics, carrier.fuse.up.weight, carrier.fuse.up.bias),
+    layers: list[tuple[Any, ...]] = [
+        (reading.statistics, carrier.fuse.up.weight, carrier.fuse.up.bias, "gelu"),
         (reading.activations["fuse"], carrier.fuse.down.weight, carrier.fuse.down.bias),
         (evidence.cue, carrier.bypass),
-        (reading.refined, carrier.complete.up.weight, carrier.complete.up.bias),
+        (reading.refined, carrier.complete.up.weight, carrier.complete.up.bias, "gelu"),
         (reading.activations["complete"], carrier.complete.down.weight, carrier.complete.down.bias),
         (reading.refined, carrier.heads.weight, carrier.heads.bias),
     ]
@@ -77,7 +76,7 @@ def op_workloads(shape: Shape) -> dict[str, Workload]:
         "encoder": partial(carrier.encode, frame.color),
         "summary": partial(summarize, situation),
         "pointwise": lambda: [pointwise(*layer) for layer in layers],
-        "voxel_conv": partial(carrier.refine[0], reading.refined.view(*(network.grid,) * 3, -1)),
+        "voxel_conv": partial(carrier.refine, reading.refined.view(*(network.grid,) * 3, -1)),
     }
 
 

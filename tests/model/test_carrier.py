@@ -2,13 +2,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from torch.nn import functional as F
+from torch import nn
 
 import pyvox
 from pyvox.data.rooms import generate_scan
 from pyvox.errors import InputError
 from pyvox.model.carrier import SITES, Carrier, CarrierConfig, Evidence
-from pyvox.model.layers import VoxelConv
 from pyvox.model.volume import measured_volume, prior_volume
 from pyvox.train.loop import seeded
 
@@ -143,12 +142,18 @@ def test_bounds_rules(frames):
     assert torch.equal(replace(SMALL, bounds_frames=1).place(frames).bounds, SMALL.place(frames[0]).bounds)
 
 
-@pytest.mark.parametrize("shape", [(1, 2, 3), (5, 4, 3)])
-def test_voxel_conv_is_conv3d(shape):
-    with seeded(0):
-        layer, grid = VoxelConv(3), torch.randn(*shape, 3)
-    expected = F.conv3d(grid.movedim(-1, 0), layer.weight, layer.bias, padding=1).movedim(0, -1)
-    torch.testing.assert_close(layer(grid), expected)
+def test_convolutions_load_into_torchs_own_layers(frames, carrier):
+    """This also fixes their names in checkpoints."""
+    grid = torch.randn(1, 8, 3, 4, 5, generator=torch.Generator().manual_seed(0))
+    refined = carrier.refine(grid[0].movedim(0, -1)).movedim(-1, 0)[None]
+    for ours, kind, inputs, result in [
+        (carrier.encoder, nn.Conv2d, frames.color, carrier.encode(frames.color)),
+        (carrier.refine, nn.Conv3d, grid, refined),
+    ]:
+        first, second = kind(inputs.shape[1], 8, 3, padding=1), kind(8, 8, 3, padding=1)
+        theirs = nn.Sequential(first, nn.SiLU(), second, nn.SiLU())
+        theirs.load_state_dict(ours.state_dict())
+        torch.testing.assert_close(result, theirs(inputs))
 
 
 def test_save_and_load(tmp_path, frames, carrier):

@@ -349,8 +349,10 @@ def each_site_reaches_the_state_and_the_rendering():
 
 
 @leak(WritableMLP, "project")
-def the_second_site_drops_its_offset(project, layer, activations, offset=None):
-    return project(layer, activations, offset if layer.up.in_features > layer.down.out_features else None)
+def the_second_site_drops_its_offset(project, layer, activations, offset=None, **terms):
+    return project(
+        layer, activations, offset if layer.up.in_features > layer.down.out_features else None, **terms
+    )
 
 
 @check
@@ -485,7 +487,7 @@ def test_the_check_passes(holds):
 @pytest.mark.parametrize(("holds", "owner", "name", "planted"), LEAKS)
 def test_the_check_catches_a_leak(holds, owner, name, planted, monkeypatch):
     original = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *arguments: planted(original, *arguments))
+    monkeypatch.setattr(owner, name, lambda *args, **options: planted(original, *args, **options))
     with pytest.raises((AssertionError, SealError)) as caught:
         holds()
     # The check itself must object, or the vault: not a slip in the planting.

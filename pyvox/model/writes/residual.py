@@ -62,7 +62,7 @@ class ResidualWrites(WriteRule):
         front = state.render_rays(eye.expand_as(points), points - eye, far=distance[:, 0])
         clear, measured = 1 - front.opacity[:, None], measured.clamp(min=1e-3)
         depth_effect = (clear * distance - (rendered - front.depth[:, None])) / measured
-        color_effect = clear * self.packed(state.color.flatten(1).T) - (shown - front.color)
+        color_effect = clear * self.packed(state.color.flatten(1), 1).T - (shown - front.color)
         depth_error, color_error = (10 * (1 - rendered / measured)).tanh(), (10 * color_error).tanh()
         ahead = (measured - distance) / (state.volume.voxel_size.norm() / 2)
         at_surface = known * (-ahead.square().clamp(max=60) / 2).exp()

@@ -60,9 +60,9 @@ class WriteRule(nn.Module):
         """An increment [width, 2·width] for each of `sites`. It changes nothing."""
         raise NotImplementedError
 
-    def packed(self, values: Tensor) -> Tensor:
-        """The pack's rows of per-voxel `values`."""
-        return values if len(values) == len(self.pack) else values.index_select(0, self.pack)
+    def packed(self, values: Tensor, axis: int = 0) -> Tensor:
+        """The pack's part of `values`, whose `axis` runs over the voxels."""
+        return values if values.shape[axis] == len(self.pack) else values.index_select(axis, self.pack)
 
 
 class WriteHead(nn.Module):

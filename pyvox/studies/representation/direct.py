@@ -16,7 +16,6 @@ from pyvox.model.losses import LossWeights, Rays, measurement_loss
 from pyvox.model.residual_readout import PointwiseMLP
 from pyvox.model.state import Prediction
 from pyvox.model.volume import Volume
-from pyvox.ops.work import record_work
 from pyvox.studies.representation.config import Track
 
 TOKEN = 8  # channels that describe one sample to its ray
@@ -67,8 +66,6 @@ class DirectPredictor(nn.Module):
             self.log_sigma = nn.Parameter(torch.tensor(math.log(0.25)))  # metres
 
     def forward(self, frames: Frames, volume: Volume | None = None) -> EncodedViews:
-        convolutions = sum(layer.weight.numel() for layer in self.encoder if isinstance(layer, nn.Conv2d))
-        record_work("encoder", convolutions * frames.color[:, 0].numel())
         color = frames.color.contiguous(memory_format=torch.channels_last)
         features = torch.cat([color, self.encoder(color)], 1)
         return EncodedViews(self, frames, features, volume or self.network.place(frames))
