@@ -54,9 +54,10 @@ def _measure(benchmark, call, device):
             torch.cuda.synchronize()
 
     run()
-    start = time.perf_counter()
     peak = peak_bytes(run, device)
-    rounds = min(max(int(SECONDS / (time.perf_counter() - start)), 3), 2000)
+    start = time.perf_counter()
+    run()
+    rounds = min(max(int(SECONDS / (time.perf_counter() - start)), 3), 5000)
     benchmark.pedantic(run, rounds=rounds, warmup_rounds=rounds // 4)
     return {"seconds": benchmark.stats.stats.median, "peak_bytes": peak}
 

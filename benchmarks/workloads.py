@@ -31,16 +31,20 @@ class Workload:
         leaves, upstream = [inputs[name] for name in self.by], {}
         pieces = [inputs | {name: inputs[name].chunk(parts)[i] for name in self.split} for i in range(parts)]
 
+        def differentiate(index, out):
+            outs = out if isinstance(out, tuple) else (out,)
+            if index not in upstream:
+                used = [i for i, value in enumerate(outs[:3]) if value is not None and value.requires_grad]
+                upstream[index] = used, [torch.randn_like(outs[i]) for i in used]
+            used, gradients = upstream[index]
+            torch.autograd.grad([outs[i] for i in used], leaves, gradients)
+
         def run():
             with pyvox.backend(backend):
-                for piece in pieces:
+                for index, piece in enumerate(pieces):
                     out = op(**piece)
                     if backward:
-                        outs = [v for v in (out[:3] if isinstance(out, tuple) else [out]) if v is not None]
-                        outs = [value for value in outs if value.requires_grad]
-                        if outs[0].shape not in upstream:
-                            upstream[outs[0].shape] = [torch.randn_like(value) for value in outs]
-                        torch.autograd.grad(outs, leaves, upstream[outs[0].shape])
+                        differentiate(index, out)
 
         return run
 

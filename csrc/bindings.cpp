@@ -9,9 +9,35 @@ namespace py = pybind11;
 
 namespace {
 
-// Pointers arrive as the integers that Tensor.data_ptr() gives.
+// Where a kernel takes a pointer, Python passes a tensor, or None for null.
+struct Address {
+    void* data;
+
+    template <class T>
+    explicit operator T*() const {
+        return static_cast<T*>(data);
+    }
+};
+
+}  // namespace
+
+template <>
+struct py::detail::type_caster<Address> {
+    PYBIND11_TYPE_CASTER(Address, const_name("Tensor | None"));
+
+    bool load(handle tensor, bool) {
+        static PyObject* const method = PyUnicode_InternFromString("data_ptr");
+        if (tensor.is_none()) return value.data = nullptr, true;
+        const auto address = reinterpret_steal<object>(PyObject_CallMethodNoArgs(tensor.ptr(), method));
+        if (!address) throw error_already_set();
+        return value.data = PyLong_AsVoidPtr(address.ptr()), true;
+    }
+};
+
+namespace {
+
 template <class T>
-using FromPython = std::conditional_t<std::is_pointer_v<T>, uintptr_t, T>;
+using FromPython = std::conditional_t<std::is_pointer_v<T>, Address, T>;
 
 template <class Result, class... Args>
 void bind(py::module_& module, const char* name, Result (*kernel)(Args...)) {

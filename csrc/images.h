@@ -1,32 +1,28 @@
 // Bilinear reads from, and additions to, feature images, a vector of channels at a time.
 #pragma once
 
+#include <array>
+
 #include "projection.h"
 #include "shuffle.h"
 
 namespace pyvox::PYVOX_ISA {
 
 // Where a block's points fall in one image.
-struct Footprints {
-    alignas(64) int32_t pixel[kBlock];     // The top left of four.
-    alignas(64) float weights[4][kBlock];  // Top left, top right, bottom left, bottom right.
+struct Landings {
+    alignas(64) int32_t pixel[kBlock], row[kBlock];  // The top left of four.
+    alignas(64) float right[kBlock], down[kBlock];
     uint64_t seen;
 
     PYVOX_INLINE void find(const Views& views, int64_t image, const Block& block, const bool* mask) {
-        const double width = views.width;
-        const Wide last_x = splat<Wide>(std::max(width - 2, 0.0)),
-                   last_y = splat<Wide>(std::max(views.height - 2.0, 0.0));
-        seen = views.project(image, block, [&](int i, Wide x, Wide y, Wide) {
-            const Wide left = __builtin_convertvector(truncate(min(x, last_x)), Wide);
-            const Wide top = __builtin_convertvector(truncate(min(y, last_y)), Wide);
-            store(pixel + i, truncate(top * width + left));
-            store(weights[1] + i, narrow(x - left)), store(weights[2] + i, narrow(y - top));
+        const int32_t width = views.width;
+        const IVec last_x = splat<IVec>(std::max(width - 2, 0)),
+                   last_y = splat<IVec>(std::max<int32_t>(views.height - 2, 0));
+        seen = views.project(image, block, [&](int i, Fixed x, Fixed y, IVec inside) {
+            const IVec left = min(x.whole, last_x), top = min(y.whole, last_y);
+            store(pixel + i, (top * width + left) & inside), store(row + i, top);
+            store(right + i, x.beyond(left)), store(down + i, y.beyond(top));
         });
-        for (int i = 0; seen && i < kBlock; i += kLanes) {
-            const Vec right = load(weights[1] + i), down = load(weights[2] + i);
-            store(weights[0] + i, (1.0f - right) * (1.0f - down)), store(weights[1] + i, right * (1.0f - down));
-            store(weights[2] + i, (1.0f - right) * down), store(weights[3] + i, right * down);
-        }
         if (!mask) return;
         const int64_t next_x = views.width > 1, next_y = views.height > 1 ? views.width : 0;
         for_each_bit(seen, [&](int i) {
@@ -36,14 +32,19 @@ struct Footprints {
     }
 };
 
-constexpr int kAhead = 2;  // Points. Their pixels are fetched while the current one is summed.
+// Top left, top right, bottom left, bottom right.
+template <class V>
+PYVOX_INLINE std::array<V, 4> bilinear_weights(V right, V down) {
+    return {(1.0f - right) * (1.0f - down), right * (1.0f - down), (1.0f - right) * down, right * down};
+}
 
 // Strides of an image, in floats.
 struct Layout {
-    int64_t channels, per_channel, per_pixel, next_x, next_y, per_image;
+    int64_t channels, padded, per_channel, per_pixel, next_x, next_y, per_image;
 
     static Layout of(const Views& views, int64_t channels, int64_t per_channel, int64_t per_pixel) {
         return {channels,
+                round_up(channels, 4),
                 per_channel,
                 per_pixel,
                 views.width > 1 ? per_pixel : 0,
@@ -63,18 +64,20 @@ inline bool repays_packing(const Views& views, const Layout& layout) {
     return !layout.is_packed() && layout.channels > 1 && 4 * views.count >= views.pixels();
 }
 
-// Channel-last, with a multiple of four channels. Unless kChannels is 0, there are exactly that many.
-template <int kChannels>
-struct PackedImage : Layout {
-    // The same, in a form from which the compiler can unroll the loops over channels.
-    PYVOX_INLINE PackedImage known() const {
-        return {{kChannels ? kChannels : channels, 1, per_pixel, next_x, next_y, per_image}};
-    }
+// Hides some strides behind constants, from which the compiler can unroll the loops over channels.
+template <int kPadded, int kPerPixel>
+struct KnownLayout : Layout {
+    static constexpr int64_t padded = kPadded, per_pixel = kPerPixel, next_x = kPerPixel;
+};
+
+// Channel-last, with room for a multiple of four channels.
+template <class Strides>
+struct PackedImage : Strides {
+    using Strides::padded, Strides::next_x, Strides::next_y;
 
     // Calls visit(first channel, a value of the vector type to use) until all channels are covered.
     template <class Visit>
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
-        const int64_t padded = round_up(channels, 4);
         int64_t channel = 0;
         for (; channel + kLanes <= padded; channel += kLanes) visit(channel, Vec{});
         if constexpr (kLanes > 8)
@@ -84,7 +87,7 @@ struct PackedImage : Layout {
     }
 
     PYVOX_INLINE void prefetch(const float* pixel) const {
-        for (int64_t channel = 0; channel < channels; channel += 16)
+        for (int64_t channel = 0; channel < padded; channel += 16)
             for (const int64_t corner : {int64_t{0}, next_x, next_y, next_y + next_x})
                 __builtin_prefetch(pixel + corner + channel);
     }
@@ -106,8 +109,6 @@ struct PackedImage : Layout {
 
 // Any strides. Lanes past the last channel repeat it.
 struct StridedImage : Layout {
-    StridedImage known() const { return *this; }
-
     template <class Visit>
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
         for (int64_t channel = 0; channel < channels; channel += 4) visit(channel, Quad{});
@@ -135,29 +136,44 @@ struct StridedImage : Layout {
     }
 };
 
-template <class Body>
-void with_image(const Layout& layout, const Body& body) {
-    if (!layout.is_packed())
-        body(StridedImage{layout});
-    else if (layout.channels == 8)
-        body(PackedImage<8>{layout});
-    else if (layout.channels == 16)
-        body(PackedImage<16>{layout});
-    else
-        body(PackedImage<0>{layout});
-}
+// One channel, which is a plain float.
+struct GreyImage : Layout {
+    static constexpr int64_t channels = 1, padded = 1, per_pixel = 1;
 
-// A point's bilinear sample less a pivot. Subtracting first keeps the digits of a spread that the mean dwarfs.
-template <class V>
-PYVOX_INLINE V deviation(const V (&corners)[4], const Footprints& found, int point, V pivot) {
-    return (corners[0] - pivot) * found.weights[0][point] + (corners[1] - pivot) * found.weights[1][point] +
-           (corners[2] - pivot) * found.weights[2][point] + (corners[3] - pivot) * found.weights[3][point];
+    template <class Visit>
+    PYVOX_INLINE void for_each_vector(const Visit& visit) const {
+        visit(0, 0.0f);
+    }
+
+    void prefetch(const float*) const {}
+
+    PYVOX_INLINE void read(const float* pixel, int64_t, float (&corners)[4]) const {
+        corners[0] = pixel[0], corners[1] = pixel[next_x];
+        corners[2] = pixel[next_y], corners[3] = pixel[next_y + next_x];
+    }
+
+    PYVOX_INLINE void add_row(float* pixel, int64_t, float left, float right) const {
+        pixel[0] += left, pixel[next_x] += right;
+    }
+};
+
+// Common counts of channels get code of their own, if a pixel takes kSpread times its channels' room.
+template <int kSpread = 1, class Body>
+void with_image(const Layout& layout, const Body& body) {
+    const auto has = [&](int padded) { return layout.padded == padded && layout.next_x == kSpread * padded; };
+    if (layout.channels == 1) return body(GreyImage{layout});
+    if (!layout.is_packed()) return body(StridedImage{layout});
+    if (has(4)) return body(PackedImage<KnownLayout<4, kSpread * 4>>{{layout}});
+    if (has(8)) return body(PackedImage<KnownLayout<8, kSpread * 8>>{{layout}});
+    if (has(16)) return body(PackedImage<KnownLayout<16, kSpread * 16>>{{layout}});
+    body(PackedImage<Layout>{layout});
 }
 
 template <class V>
 PYVOX_INLINE uint32_t nonfinite_lanes(V value) {
     return bits(value - value != 0.0f);
 }
+PYVOX_INLINE uint32_t nonfinite_lanes(float value) { return value - value != 0.0f; }
 
 // Copies `count` pixels from a given layout into a packed one with `per_pixel` floats a pixel, or back.
 template <bool kPack, class Given, class Packed>
@@ -170,14 +186,17 @@ void repack(Given* given, const Layout& layout, Packed* packed, int64_t per_pixe
             Given* planes[4];
             for (int i = 0; i < 4; ++i) planes[i] = given + std::min(channel + i, channels - 1) * layout.per_channel;
             int64_t pixel = begin;
-            for (; layout.per_pixel == 1 && pixel + 4 <= end; pixel += 4) {
+            for (; layout.per_pixel == 1 && pixel + kLanes <= end; pixel += kLanes) {
                 Packed* quads = packed + pixel * per_pixel + channel;
-                Quad rows[4];
-                for (int i = 0; i < 4; ++i) rows[i] = load<Quad>(kPack ? planes[i] + pixel : quads + i * per_pixel);
+                Vec rows[4];
+                PYVOX_UNROLL
+                for (int i = 0; i < 4; ++i)
+                    rows[i] = kPack ? load(planes[i] + pixel) : load_quads(quads + i * per_pixel, 4 * per_pixel);
                 transpose_quads(rows);
+                PYVOX_UNROLL
                 for (int i = 3; i >= 0; --i) {  // Downwards, so that the last channel overwrites its repeats.
                     if constexpr (kPack)
-                        store(quads + i * per_pixel, rows[i]);
+                        store_quads(quads + i * per_pixel, 4 * per_pixel, rows[i]);
                     else
                         store(planes[i] + pixel, rows[i]);
                 }

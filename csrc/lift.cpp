@@ -9,12 +9,7 @@ struct Statistics {
     Float *mean, *variance, *count, *direction;
 };
 
-// One view's part in one point.
-struct Tap {
-    const float* pixel;
-    const Footprints* found;
-};
-
+// Sums a block of points one view at a time, while the next view's pixels are fetched.
 template <class Image>
 class Lifter {
     const Views& views_;
@@ -24,85 +19,151 @@ class Lifter {
     const bool* mask_;
     const Statistics<const float> prior_;
     const Statistics<float> out_;
-    const Buffer<Footprints> found_;
-    const Buffer<Tap> taps_;  // [point][view]
+    // [point][pivot, total, squares][padded channel]. The sums are of differences from the pivot, which is the
+    // prior's mean or else the first sample. That keeps the digits of a spread that the mean dwarfs.
+    const Buffer<float> sums_;
+    bool wary_ = false;  // Whether samples are checked, which starts with the first block that is not finite.
 
-    // Writes a point's mean and variance, and says whether they are finite.
-    PYVOX_INLINE bool reduce(int64_t row, int point, const Tap* taps, int count) const {
-        const Image image = image_.known();
-        const int64_t channels = image.channels, at = row * channels;
-        const float earlier = prior_.count ? prior_.count[row] : 0.0f, each = 1.0f / std::max(earlier + count, 1.0f);
-        uint32_t nonfinite = 0;
-        image.for_each_vector([&](int64_t channel, auto zero) {
-            using V = decltype(zero);
-            // Sums of differences from the prior's mean, or else from the first sample, pivot + shift.
-            V pivot{}, shift{}, total{}, squares{}, corners[4];
-            int next = 0;
-            if (earlier > 0) {
-                pivot = load_part<V>(prior_.mean + at, channel, channels);
-                squares = earlier * load_part<V>(prior_.variance + at, channel, channels);
-            } else if (count) {
-                image.read(taps[next++].pixel, channel, corners);
-                pivot = corners[0], shift = deviation(corners, *taps[0].found, point, pivot);
-            }
-            for (; next < count; ++next) {
-                image.read(taps[next].pixel, channel, corners);
-                const V difference = deviation(corners, *taps[next].found, point, pivot) - shift;
-                total += difference, squares += difference * difference;
-            }
-            total *= each;
-            const V mean = pivot + (shift + total);
-            nonfinite |= nonfinite_lanes(mean);
-            store_part(out_.mean + at, channel, channels, mean);
-            store_part(out_.variance + at, channel, channels, max(zero, squares * each - total * total));
+    struct Directions {
+        alignas(64) float sums[3][kBlock], count[kBlock];
+    };
+
+    // Returns the points that have a pivot.
+    PYVOX_INLINE uint64_t start(const Image image, int64_t first_row, const Block& block,
+                                Directions& directions) const {
+        const int64_t channels = image.channels, padded = image.padded;
+        std::fill_n(sums_.data(), block.count * 3 * padded, 0.0f);
+        uint64_t pivoted = 0;
+        for (int i = 0; prior_.count && i < block.count; ++i) {
+            const int64_t at = (first_row + i) * channels;
+            const float earlier = prior_.count[first_row + i];
+            if (!(earlier > 0)) continue;
+            pivoted |= uint64_t{1} << i;
+            directions.count[i] = earlier;
+            for (int axis = 0; axis < 3; ++axis)
+                directions.sums[axis][i] = earlier * prior_.direction[3 * (first_row + i) + axis];
+            float* sums = &sums_[i * 3 * padded];
+            image.for_each_vector([&](int64_t channel, auto zero) {
+                using V = decltype(zero);
+                store(sums + channel, load_part<V>(prior_.mean + at, channel, channels));
+                store(sums + 2 * padded + channel, earlier * load_part<V>(prior_.variance + at, channel, channels));
+            });
+        }
+        return pivoted;
+    }
+
+    // Returns the points whose sample counts: it is seen and finite.
+    PYVOX_INLINE uint64_t add_view(const Image image, const float* pixels, const Landings& landed, const Landings& next,
+                                   uint64_t pivoted) const {
+        const int64_t padded = image.padded;
+        float* const all_sums = sums_.data();
+        alignas(64) float weights[4][kBlock];
+        for (int i = 0; landed.seen && i < kBlock; i += kLanes) {
+            const auto corners = bilinear_weights(load(landed.right + i), load(landed.down + i));
+            for (int corner = 0; corner < 4; ++corner) store(weights[corner] + i, corners[corner]);
+        }
+        const auto sample_less = [&](int i, int64_t channel, auto pivot) {
+            decltype(pivot) corners[4];
+            image.read(pixels + landed.pixel[i] * image.per_pixel, channel, corners);
+            return ((corners[0] - pivot) * weights[0][i] + (corners[1] - pivot) * weights[1][i]) +
+                   ((corners[2] - pivot) * weights[2][i] + (corners[3] - pivot) * weights[3][i]);
+        };
+        uint64_t counted = landed.seen;
+        for_each_bit(wary_ ? counted : 0, [&](int i) {
+            uint32_t nonfinite = 0;
+            image.for_each_vector(
+                [&](int64_t channel, auto zero) { nonfinite |= nonfinite_lanes(sample_less(i, channel, zero)); });
+            counted ^= uint64_t{nonfinite != 0} << i;
         });
-        out_.count[row] = earlier + count;
+        for_each_bit(counted & ~pivoted, [&](int i) {
+            image.for_each_vector([&](int64_t channel, auto zero) {
+                store(all_sums + i * 3 * padded + channel, sample_less(i, channel, zero));
+            });
+        });
+        const auto prefetch = [&](int i) {
+            image.prefetch(pixels + image.per_image + next.pixel[i] * image.per_pixel);
+        };
+        for_each_bit(counted, [&](int i) {
+            prefetch(i);
+            float* sums = all_sums + i * 3 * padded;
+            image.for_each_vector([&](int64_t channel, auto zero) {
+                using V = decltype(zero);
+                const V difference = sample_less(i, channel, load<V>(sums + channel));
+                float *total = sums + padded + channel, *squares = total + padded;
+                store(total, load<V>(total) + difference), store(squares, load<V>(squares) + difference * difference);
+            });
+        });
+        for_each_bit(next.seen & ~counted, prefetch);
+        return counted;
+    }
+
+    PYVOX_INLINE void add_directions(const Camera camera, const Block& block, uint64_t counted,
+                                     Directions& directions) const {
+        for (int i = 0; counted && i < kBlock; i += kLanes) {
+            const auto [x, y, z] = block.offsets(i, camera);
+            const Vec shrink = 1.0f / sqrt(x * x + y * y + z * z + 1e-30f);
+            const auto add = [seen = lanes_of(counted, i), i](float* sums, Vec value) {
+                store(sums + i, load(sums + i) + (Vec)((IVec)value & seen));
+            };
+            add(directions.sums[0], x * shrink), add(directions.sums[1], y * shrink);
+            add(directions.sums[2], z * shrink), add(directions.count, splat(1.0f));
+        }
+    }
+
+    // Says whether the means are finite.
+    PYVOX_INLINE bool finish(const Image image, int64_t first_row, const Block& block, Directions& directions) const {
+        const int64_t channels = image.channels, padded = image.padded;
+        const int count = block.count;
+        alignas(64) float each[kBlock], spread[kBlock];  // `spread` is 0 for a lone sample, whatever rounding left.
+        for (int i = 0; i < kBlock; i += kLanes) {
+            const Vec views = load(directions.count + i), share = 1.0f / max(views, splat(1.0f));
+            store(each + i, share), store(spread + i, views > 1.0f ? splat(1.0f) : Vec{});
+            for (float* sums : directions.sums) store(sums + i, load(sums + i) * share);
+        }
+        std::copy_n(directions.count, count, out_.count + first_row);
+        float* const direction = out_.direction + 3 * first_row;
+        for (int i = 0; i < count; ++i)
+            for (int axis = 0; axis < 3; ++axis) direction[3 * i + axis] = directions.sums[axis][i];
+        const float* const all_sums = sums_.data();
+        float *const means = out_.mean + first_row * channels, *const variances = out_.variance + first_row * channels;
+        uint32_t nonfinite = 0;
+        for (int i = 0; i < count; ++i) {
+            image.for_each_vector([&](int64_t channel, auto zero) {
+                using V = decltype(zero);
+                const float* sums = all_sums + i * 3 * padded + channel;
+                const V shift = load<V>(sums + padded) * each[i];
+                const V variance = max(zero, load<V>(sums + 2 * padded) * each[i] - shift * shift);
+                nonfinite |= nonfinite_lanes(shift);
+                store_part(means + i * channels, channel, channels, load<V>(sums) + shift);
+                store_part(variances + i * channels, channel, channels, variance * spread[i]);
+            });
+        }
         return !nonfinite;
     }
 
-    // The rare path: drops the views whose sample is not finite, and reduces again.
-    __attribute__((noinline)) void reduce_finite(int64_t row, int point, Tap* taps, int count) const {
-        const Tap* end = std::remove_if(taps, taps + count, [&](const Tap& tap) {
-            uint32_t nonfinite = 0;
-            image_.for_each_vector([&](int64_t channel, auto zero) {
-                decltype(zero) corners[4];
-                image_.read(tap.pixel, channel, corners);
-                nonfinite |= nonfinite_lanes(deviation(corners, *tap.found, point, zero));
-            });
-            if (nonfinite) found_[tap.found - found_.data()].seen &= ~(uint64_t{1} << point);
-            return nonfinite;
-        });
-        reduce(row, point, taps, end - taps);
-    }
-
-    void write_directions(int64_t first_row, const Block& block) const {
-        // Relative to the first camera, so that single precision is enough far from the origin.
-        alignas(64) float xyz[3][kBlock];
-        const double* anchor = views_.camera(scene_ * views_.views).center;
-        for (int axis = 0; views_.views && axis < 3; ++axis)
-            for (int i = 0; i < kBlock; ++i) xyz[axis][i] = block.xyz[axis][i] - anchor[axis];
-        Vec sums[3][kBlock / kLanes] = {};
-        for (int64_t view = 0; view < views_.views; ++view) {
-            const double* center = views_.camera(scene_ * views_.views + view).center;
-            const float from[] = {float(center[0] - anchor[0]), float(center[1] - anchor[1]),
-                                  float(center[2] - anchor[2])};
-            for (int i = 0; found_[view].seen && i < kBlock; i += kLanes) {
-                const Vec x = load(xyz[0] + i) - from[0], y = load(xyz[1] + i) - from[1],
-                          z = load(xyz[2] + i) - from[2];
-                const Vec shrink = 1.0f / sqrt(x * x + y * y + z * z + 1e-30f),
-                          unit[] = {x * shrink, y * shrink, z * shrink};
-                const IVec seen = lanes_of(found_[view].seen, i);
-                for (int axis = 0; axis < 3; ++axis) sums[axis][i / kLanes] += (Vec)((IVec)unit[axis] & seen);
+    __attribute__((flatten, noinline)) bool try_block(int64_t first) const {
+        const Image image = image_;
+        const Block block = views_.block(scene_, first);
+        const int64_t views = views_.views, first_row = scene_ * views_.count + first;
+        Directions directions = {};
+        uint64_t pivoted = start(image, first_row, block, directions);
+        Landings landed[2];
+        for (int64_t view = -1; view < views; ++view) {
+            Landings& next = landed[(view + 1) & 1];
+            if (view + 1 < views)
+                next.find(views_, scene_ * views + view + 1, block, mask_);
+            else
+                next = {};
+            if (view < 0) {
+                for_each_bit(next.seen, [&](int i) { image.prefetch(features_ + next.pixel[i] * image.per_pixel); });
+                continue;
             }
+            const uint64_t counted =
+                add_view(image, features_ + view * image.per_image, landed[view & 1], next, pivoted);
+            add_directions(views_.camera(scene_ * views + view), block, counted, directions);
+            pivoted |= counted;
         }
-        for (int i = 0; i < block.count; ++i) {
-            const int64_t row = first_row + i;
-            const float each = 1.0f / std::max(out_.count[row], 1.0f);
-            for (int axis = 0; axis < 3; ++axis) {
-                const float earlier = prior_.count ? prior_.count[row] * prior_.direction[3 * row + axis] : 0.0f;
-                out_.direction[3 * row + axis] = (earlier + reinterpret_cast<const float*>(sums[axis])[i]) * each;
-            }
-        }
+        return finish(image, first_row, block, directions);
     }
 
   public:
@@ -115,28 +176,10 @@ class Lifter {
           mask_(mask),
           prior_(prior),
           out_(out),
-          found_(views.views),
-          taps_(kBlock * views.views) {}
+          sums_(kBlock * 3 * image.padded) {}
 
-    __attribute__((flatten)) void lift_block(int64_t first) const {
-        const Block block = views_.block(scene_, first);
-        const int64_t views = views_.views, first_row = scene_ * views_.count + first, per_pixel = image_.per_pixel;
-        Tap* const taps = taps_.data();
-        int counts[kBlock + kAhead] = {};
-        for (int64_t view = 0; view < views; ++view) {
-            Footprints& found = found_[view];
-            found.find(views_, scene_ * views + view, block, mask_);
-            const float* pixels = features_ + view * image_.per_image;
-            for_each_bit(found.seen,
-                         [&](int i) { taps[i * views + counts[i]++] = {pixels + found.pixel[i] * per_pixel, &found}; });
-        }
-        const Image image = image_.known();
-        for (int i = -kAhead; i < block.count; ++i) {
-            for (int tap = 0; tap < counts[i + kAhead]; ++tap) image.prefetch(taps[(i + kAhead) * views + tap].pixel);
-            if (i >= 0 && !reduce(first_row + i, i, taps + i * views, counts[i]))
-                reduce_finite(first_row + i, i, taps + i * views, counts[i]);
-        }
-        write_directions(first_row, block);
+    void lift_block(int64_t first) {
+        if (!try_block(first) && !std::exchange(wary_, true)) try_block(first);
     }
 };
 
@@ -170,9 +213,9 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
         with_image(layout, [&](auto image) {
             parallel_ranges(count, views.grain(threads), threads, [&](int64_t begin, int64_t end) {
                 [[maybe_unused]] const FlushDenormals flush;
-                const Lifter lifter(views, scene, image, images, mask,
-                                    {prior_mean, prior_variance, prior_count, prior_direction},
-                                    {mean, variance, out_count, direction});
+                Lifter lifter(views, scene, image, images, mask,
+                              {prior_mean, prior_variance, prior_count, prior_direction},
+                              {mean, variance, out_count, direction});
                 for (int64_t first = begin; first < end; first += kBlock) lifter.lift_block(first);
             });
         });

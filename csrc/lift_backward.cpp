@@ -1,7 +1,6 @@
 // Multi-view feature statistics, backward. Each task owns some rows of one image's gradient, so threads
 // need neither atomics nor copies, and the order of every sum is fixed.
 #include <numeric>
-#include <vector>
 
 #include "images.h"
 
@@ -12,102 +11,181 @@ struct Job {
     const Views& views;
     const bool* mask;
     const float* lines;  // [point][2][padded channel]: the gradient by a sample x is line[0] + line[1] * x.
-};
-
-// Pixels [begin, end) of one image, in whole rows. `features` and `gradient` start at pixel `origin`.
-struct Band {
-    int64_t image, begin, end, origin;
-    const float* features;
-    float* gradient;
-};
-
-// The points of a block that touch a band.
-struct Touches {
-    int point[kBlock];
-    int64_t offset[kBlock + 4 * kAhead];
-    bool top[kBlock], bottom[kBlock];  // Which of its rows are in the band, if its sample is finite.
+    Layout given;
+    bool packing;
 };
 
 template <class Image>
-__attribute__((flatten)) void scatter(const Job job, const Image given, const Band band) {
-    const Image image = given.known();
-    const Views& views = job.views;
-    const int64_t scene = band.image / views.views, channels = image.channels, padded = round_up(channels, 4);
-    const int64_t next_row = views.height > 1 ? views.width : 0;
-    const uint64_t extent = band.end - band.begin;
-    const Buffer<float> scratch(kBlock * padded);
-    float* const by_sample = scratch.data();
-    Footprints found;
-    Touches touches = {};
-    for (int64_t first = 0; first < views.count; first += kBlock) {
-        found.find(views, band.image, views.block(scene, first), job.mask);
-        int count = 0;
-        for_each_bit(found.seen, [&](int point) {
-            const int64_t pixel = found.pixel[point];
-            const bool top = uint64_t(pixel - band.begin) < extent;
-            const bool bottom = uint64_t(pixel + next_row - band.begin) < extent;
-            if (!(top | bottom)) return;
-            touches.point[count] = point, touches.top[count] = top, touches.bottom[count] = bottom;
-            touches.offset[count++] = (pixel - band.origin) * image.per_pixel;
+Buffer<float> lines_of(const Image image, int64_t rows, const float* mean, const float* count, const float* d_mean,
+                       const float* d_variance, int threads) {
+    Buffer<float> lines(rows * 2 * image.padded);
+    parallel_ranges(
+        rows, ceil_div(32768, image.padded), threads, [=, first = lines.data()](int64_t begin, int64_t end) {
+            for (int64_t row = begin; row < end; ++row) {
+                const float each = 1.0f / std::max(count[row], 1.0f);
+                float* line = first + row * 2 * image.padded;
+                image.for_each_vector([&](int64_t channel, auto zero) {
+                    const auto read = [&](const float* values) {
+                        return values
+                                   ? load_part<decltype(zero)>(values + row * image.channels, channel, image.channels)
+                                   : zero;
+                    };
+                    const auto slope = 2 * each * read(d_variance);
+                    store(line + channel, each * read(d_mean) - slope * read(mean)),
+                        store(line + image.padded + channel, slope);
+                });
+            }
         });
-        for (int i = 0; i < count; ++i) {
-            image.prefetch(band.features + touches.offset[i + 4 * kAhead]);
-            if (band.gradient != band.features + padded || padded > 8)
-                image.prefetch(band.gradient + touches.offset[i]);
-            const float* line = job.lines + (scene * views.count + first + touches.point[i]) * 2 * padded;
-            __builtin_prefetch(line + 16 * padded, 0, 0);
+    return lines;
+}
+
+// A point, its top left pixel, and how far from that it lies.
+struct Touch {
+    int32_t point, pixel;
+    float right, down;
+};
+
+// Rows [begin, end) of one image's gradient. Points are sorted by row, so that only two rows need be in cache.
+template <class Image>
+class Scatterer {
+    static constexpr int kAhead = 16;       // Points. Their lines are fetched while the current one is added.
+    static constexpr int64_t kCleared = 8;  // Rows that are zeroed at once, if not packing.
+    const Job job_;
+    const Image image_;
+    const int64_t index_, begin_, end_, above_, width_;
+    const float* const given_;
+    float* const d_given_;
+    const int64_t chunk_;  // Points that are sorted at once.
+    // If packing, an even row and an odd one. A pixel's gradient follows its features, to share their cache line.
+    const Buffer<float> packed_, by_sample_;
+    const Buffer<Landings> landed_;
+    const Buffer<Touch> touches_;
+    const Buffer<int32_t> ends_;  // Of each row's touches, from `above_` on.
+
+    __attribute__((flatten, noinline)) void sort(int64_t first) const {
+        const Views& views = job_.views;
+        const int32_t blocks = ceil_div(std::min(chunk_, views.count - first), kBlock), low = above_, high = end_;
+        int32_t* const places = ends_.data();
+        Touch* const touches = touches_.data();
+        std::fill_n(places, high - low + 1, 0);
+        for (int32_t block = 0; block < blocks; ++block) {
+            Landings& landed = landed_[block];
+            landed.find(views, index_, views.block(index_ / views.views, first + block * kBlock), job_.mask);
+            for (int i = 0; high - low < views.height && i < kBlock; i += kLanes) {
+                const IVec row = load<IVec>(landed.row + i);
+                landed.seen &= ~(uint64_t{bits((row < low) | (row >= high))} << i);
+            }
+            for_each_bit(landed.seen, [&](int i) { ++places[landed.row[i] - low + 1]; });
+        }
+        std::partial_sum(places, places + high - low + 1, places);
+        std::fill_n(touches + places[high - low], kAhead, Touch{});
+        for (int32_t block = 0; block < blocks; ++block) {
+            const Landings& landed = landed_[block];
+            for_each_bit(landed.seen, [&](int i) {
+                Touch* touch = touches + places[landed.row[i] - low]++;
+                __builtin_prefetch(touch + 8, 1);
+                *touch = {block * kBlock + i, landed.pixel[i], landed.right[i], landed.down[i]};
+            });
+        }
+    }
+
+    float* packed_row(int64_t row) const { return &packed_[row % 2 * width_ * image_.per_pixel]; }
+    bool owns(int64_t row) const { return row >= begin_ && row < end_; }
+
+    // A row's gradient starts at 0 if `fresh`, or else where the chunk before left it.
+    void open(int64_t row, bool fresh) const {
+        const Layout& given = job_.given;
+        const int64_t per_row = width_ * given.per_pixel;
+        if (job_.packing) {
+            std::fill_n(packed_row(row), width_ * image_.per_pixel, 0.0f);
+            repack<true>(given_ + row * per_row, given, packed_row(row), image_.per_pixel, width_);
+            if (!fresh && owns(row))
+                repack<true>(d_given_ + row * per_row, given, packed_row(row) + image_.padded, image_.per_pixel,
+                             width_);
+        } else if (fresh && owns(row) && (row - begin_) % kCleared == 0) {
+            const int64_t size = std::min(kCleared, end_ - row) * per_row;
+            for (int64_t plane = 0; plane < (given.per_pixel == 1 ? given.channels : 1); ++plane)
+                std::fill_n(d_given_ + plane * given.per_channel + row * per_row, size, 0.0f);
+        }
+    }
+
+    void close(int64_t row) const {
+        if (job_.packing && owns(row))
+            repack<false>(d_given_ + row * width_ * job_.given.per_pixel, job_.given, packed_row(row) + image_.padded,
+                          image_.per_pixel, width_);
+    }
+
+    // The rows above and below the task's are other tasks', so a point on a seam adds to one row only.
+    __attribute__((flatten, noinline)) void scatter(int64_t row, const Touch* touch, const Touch* end,
+                                                    const float* lines) const {
+        Image image = image_;
+        const int64_t padded = image.padded, origin = job_.packing ? row * width_ : 0;
+        const bool top = owns(row), bottom = owns(row + 1);
+        const float* const features = job_.packing ? packed_row(row) : given_;
+        float* const gradient = job_.packing ? packed_row(row) + padded : d_given_;
+        float* const by_sample = by_sample_.data();
+        if (job_.packing && row % 2) image.next_y = -image.next_y;
+        for (; touch < end; ++touch) {
+            for (int64_t at = 0; at < 2 * padded; at += 16)
+                __builtin_prefetch(lines + 2 * padded * touch[kAhead].point + at);
+            const int64_t offset = (touch->pixel - origin) * image.per_pixel;
+            const float* line = lines + 2 * padded * touch->point;
+            const auto weights = bilinear_weights(touch->right, touch->down);
             uint32_t nonfinite = 0;
             image.for_each_vector([&](int64_t channel, auto zero) {
                 using V = decltype(zero);
                 V corners[4];
-                image.read(band.features + touches.offset[i], channel, corners);
-                const V sample = deviation(corners, found, touches.point[i], zero);
+                image.read(features + offset, channel, corners);
+                const V sample = (corners[0] * weights[0] + corners[1] * weights[1]) +
+                                 (corners[2] * weights[2] + corners[3] * weights[3]);
                 nonfinite |= nonfinite_lanes(sample);
-                store(by_sample + i * padded + channel,
-                      load<V>(line + channel) + load<V>(line + padded + channel) * sample);
+                store(by_sample + channel, load<V>(line + channel) + load<V>(line + padded + channel) * sample);
             });
-            if (nonfinite) touches.top[i] = touches.bottom[i] = false;
-        }
-        for (int i = 0; i < count; ++i) {
-            const int point = touches.point[i];
-            const bool top = touches.top[i], bottom = touches.bottom[i];
-            const float weights[] = {found.weights[0][point], found.weights[1][point], found.weights[2][point],
-                                     found.weights[3][point]};
-            float* target = band.gradient + touches.offset[i];
+            if (nonfinite) continue;
             image.for_each_vector([&](int64_t channel, auto zero) {
-                const auto gradient = load<decltype(zero)>(by_sample + i * padded + channel);
-                if (top) image.add_row(target, channel, gradient * weights[0], gradient * weights[1]);
-                if (bottom) image.add_row(target + image.next_y, channel, gradient * weights[2], gradient * weights[3]);
+                const auto upstream = load<decltype(zero)>(by_sample + channel);
+                float* target = gradient + offset;
+                if (top) image.add_row(target, channel, upstream * weights[0], upstream * weights[1]);
+                if (bottom) image.add_row(target + image.next_y, channel, upstream * weights[2], upstream * weights[3]);
             });
         }
     }
-}
 
-void scatter_in_place(const Job& job, const Layout& layout, const Band& band) {
-    const int64_t planes = layout.per_pixel == 1 ? layout.channels : 1;
-    for (int64_t plane = 0; plane < planes; ++plane) {
-        float* first = band.gradient + plane * layout.per_channel;
-        std::fill(first + band.begin * layout.per_pixel, first + band.end * layout.per_pixel, 0.0f);
-    }
-    with_image(layout, [&](auto image) { scatter(job, image, band); });
-}
+  public:
+    Scatterer(const Job& job, Image image, int64_t index, int64_t begin, int64_t end, const float* features,
+              float* d_features)
+        : job_(job),
+          image_(image),
+          index_(index),
+          begin_(begin),
+          end_(end),
+          above_(std::max<int64_t>(begin - 1, 0)),
+          width_(job.views.width),
+          given_(features),
+          d_given_(d_features),
+          chunk_(
+              round_up(std::min(job.views.count + 1, std::clamp<int64_t>(2 * (end - begin) * width_, 1 << 15, 1 << 24)),
+                       kBlock)),
+          packed_(job.packing ? 2 * width_ * image.per_pixel : 0),
+          by_sample_(image.padded),
+          landed_(chunk_ / kBlock),
+          touches_(chunk_ + kAhead),
+          ends_(end - above_ + 1) {}
 
-// Packs the band, and the row on either side that its samples also read. In `scratch`, each pixel's gradient
-// follows its features, so that a sample touches fewer cache lines.
-void scatter_packed(const Job& job, const Layout& given, const Band& band, float* scratch) {
-    const int64_t padded = round_up(given.channels, 4), width = job.views.width, stride = 2 * padded;
-    const int64_t origin = std::max<int64_t>(band.begin - width, 0);
-    for (int64_t pixel = origin; pixel < std::min(band.end + width, job.views.pixels()); pixel += width) {
-        float* row = scratch + (pixel - origin) * stride;
-        std::fill_n(row, width * stride, 0.0f);
-        repack<true>(band.features + pixel * given.per_pixel, given, row, stride, width);
+    void run() const {
+        const Views& views = job_.views;
+        for (int64_t first = 0; first == 0 || first < views.count; first += chunk_) {
+            sort(first);
+            const float* lines = job_.lines + (index_ / views.views * views.count + first) * 2 * image_.padded;
+            open(above_, first == 0);
+            for (int64_t row = above_, done = 0; row < end_; done = ends_[row++ - above_]) {
+                if (row + 1 < views.height) open(row + 1, first == 0);
+                scatter(row, &touches_[done], &touches_[ends_[row - above_]], lines);
+                close(row);
+            }
+        }
     }
-    with_image(Layout::of(job.views, given.channels, 1, stride), [&](auto image) {
-        scatter(job, image, {band.image, band.begin, band.end, origin, scratch, scratch + padded});
-    });
-    repack<false>(band.gradient + band.begin * given.per_pixel, given,
-                  scratch + padded + (band.begin - origin) * stride, stride, band.end - band.begin);
-}
+};
 
 }  // namespace
 
@@ -119,37 +197,21 @@ void lift_backward(const float* points, const float* intrinsics, const float* po
     const Layout given = Layout::given(views, channels, channel_last);
     const int64_t images = scenes * view_count, padded = round_up(channels, 4);
     if (images == 0) return;
-    const Buffer<float> lines(scenes * count * 2 * padded);
-    parallel_ranges(
-        scenes * count, ceil_div(32768, padded), threads, [&, line = lines.data()](int64_t begin, int64_t end) {
-            for (int64_t row = begin; row < end; ++row) {
-                const float each = 1.0f / std::max(total[row], 1.0f);
-                for (int64_t channel = 0; channel < padded; channel += 4) {
-                    const auto read = [&](const float* values) {
-                        return values ? load_part<Quad>(values + row * channels, channel, channels) : Quad{};
-                    };
-                    const Quad slope = 2 * each * read(d_variance);
-                    store(line + row * 2 * padded + channel, each * read(d_mean) - slope * read(mean));
-                    store(line + (row * 2 + 1) * padded + channel, slope);
-                }
-            }
-        });
-    const Job job{views, mask, lines.data()};
+    const bool packing = repays_packing(views, given);
     prefer_huge_pages(d_features, images * given.per_image * sizeof(float));
 
-    // Every band projects all the points, so there are only as many as share out evenly.
+    // Every part of an image projects all the points, so there are only as many as share out evenly.
+    if (images * (count * padded + given.per_image / 8) < 1 << 15) threads = 1;
     const int64_t wanted = std::min(threads / std::gcd<int64_t>(images, threads), ceil_div(2 * threads, images));
-    const int64_t rows = ceil_div(height, wanted), bands = ceil_div(height, rows);
-    const bool packing = repays_packing(views, given);
-    std::vector<Buffer<float>> scratch(threads);
-    parallel_for(images * bands, threads, [&](int64_t task, int worker) {
-        [[maybe_unused]] const FlushDenormals flush;
-        const int64_t image = task / bands, first_row = task % bands * rows, at = image * given.per_image;
-        const Band band{image, first_row * width, std::min(first_row + rows, height) * width,
-                        0,     features + at,     d_features + at};
-        if (!packing) return scatter_in_place(job, given, band);
-        if (!scratch[worker].data()) scratch[worker] = Buffer<float>(2 * (rows + 2) * width * round_up(channels, 4));
-        scatter_packed(job, given, band, scratch[worker].data());
+    const int64_t rows = ceil_div(height, wanted), parts = ceil_div(height, rows);
+    with_image<2>(packing ? Layout::of(views, channels, 1, 2 * padded) : given, [&](auto image) {
+        const Buffer<float> lines = lines_of(image, scenes * count, mean, total, d_mean, d_variance, threads);
+        const Job job{views, mask, lines.data(), given, packing};
+        parallel_for(images * parts, threads, [&](int64_t task, int) {
+            [[maybe_unused]] const FlushDenormals flush;
+            const int64_t index = task / parts, begin = task % parts * rows, at = index * given.per_image;
+            Scatterer(job, image, index, begin, std::min(begin + rows, height), features + at, d_features + at).run();
+        });
     });
 }
 

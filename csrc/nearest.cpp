@@ -1,4 +1,5 @@
 // depth_cue and reproject, which pair each point with its nearest pixel.
+#include <cmath>
 #include <limits>
 #include <vector>
 
@@ -7,20 +8,22 @@
 namespace pyvox::PYVOX_ISA {
 namespace {
 
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
 struct Nearest {
     alignas(64) int32_t pixel[kBlock];
-    alignas(64) float distance[kBlock];
+    alignas(64) float squared[kBlock];  // Distance.
     uint64_t seen;
 
     PYVOX_INLINE Nearest(const Views& views, int64_t image, const Block& block) {
-        constexpr double kRounder = 0x1.8p52;  // Rounds ties to even.
-        const double width = views.width;
-        seen = views.project(image, block, [&](int i, Wide x, Wide y, Wide squared) {
-            store(pixel + i, truncate((y + kRounder - kRounder) * width + (x + kRounder - kRounder)));
-            store(distance + i, narrow(squared));
+        const int32_t width = views.width;
+        const Camera camera = views.camera(image);
+        // An unseen point gets pixel 0, infinitely far away.
+        seen = views.project(image, block, [&](int i, Fixed x, Fixed y, IVec inside) {
+            const auto [dx, dy, dz] = block.offsets(i, camera);
+            store(pixel + i, (y.nearest() * width + x.nearest()) & inside);
+            store(squared + i, inside ? dx * dx + dy * dy + dz * dz : splat(kInfinity));
         });
-        for (int i = 0; seen && i < kBlock; i += kLanes)
-            store(distance + i, lanes_of(seen, i) ? sqrt(load(distance + i)) : Vec{});
     }
 };
 
@@ -49,8 +52,8 @@ void cue_block(const Views& views, int64_t scene, int64_t first, const float* de
             Vec measured{};
             PYVOX_UNROLL
             for (int lane = 0; lane < kLanes; ++lane) measured[lane] = measurements[nearest.pixel[i + lane]];
-            valid &= (measured > 0.0f) & (measured < std::numeric_limits<float>::infinity());
-            const Vec gap = (measured - load(nearest.distance + i)) * per_sigma;
+            valid &= (measured > 0.0f) & (measured < kInfinity);
+            const Vec gap = (measured - sqrt(load(nearest.squared + i))) * per_sigma;
             sums[i / kLanes].add(valid, clamp(gap, splat(-1e6f), splat(1e6f)));
         }
     }
@@ -68,18 +71,20 @@ void cue_block(const Views& views, int64_t scene, int64_t first, const float* de
     }
 }
 
-// Positive floats order like their bits. Less one, 0 becomes the largest, so an empty pixel loses to any point.
-PYVOX_INLINE uint32_t nearer(uint32_t a, uint32_t b) { return std::min(a - 1, b - 1) + 1; }
-
-void draw(const Views& views, int64_t image, const Block& block, uint32_t* buffer) {
+// `buffer` holds squared distances, and infinity where it is empty.
+void draw(const Views& views, int64_t image, const Block& block, float* buffer) {
     const Nearest nearest(views, image, block);
     const auto draw_point = [&](int i) {
-        uint32_t& pixel = buffer[nearest.pixel[i]];
-        pixel = nearer(pixel, load<uint32_t>(nearest.distance + i));
+        float& pixel = buffer[nearest.pixel[i]];
+        pixel = min(nearest.squared[i], pixel);
     };
     // An unseen point draws "empty" on pixel 0, which is cheaper than a mispredicted branch if they are few.
     if (__builtin_popcountll(nearest.seen) < kBlock * 5 / 8) return for_each_bit(nearest.seen, draw_point);
     _Pragma("GCC unroll 8") for (int i = 0; i < kBlock; ++i) draw_point(i);
+}
+
+void develop(float* buffer, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) buffer[i] = buffer[i] < kInfinity ? std::sqrt(buffer[i]) : 0.0f;
 }
 
 }  // namespace
@@ -98,25 +103,26 @@ void depth_cue(const float* points, const float* intrinsics, const float* poses,
 }
 
 void reproject(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
-               int64_t count, int64_t height, int64_t width, uint32_t* depth_bits, int threads) {
+               int64_t count, int64_t height, int64_t width, float* depth, int threads) {
     const Views views(points, intrinsics, poses, scenes, view_count, count, height, width);
     const int64_t images = scenes * view_count, pixels = views.pixels();
     if (images == 0) return;
-    prefer_huge_pages(depth_bits, images * pixels * sizeof(float));
+    prefer_huge_pages(depth, images * pixels * sizeof(float));
     const bool few_images = images < threads || images * pixels <= 1 << 17;
     if (!few_images || 2 * count < threads * pixels) {
         return parallel_for(images, threads, [&](int64_t image, int) {
-            std::fill_n(depth_bits + image * pixels, pixels, 0);
+            std::fill_n(depth + image * pixels, pixels, kInfinity);
             for (int64_t first = 0; first < count; first += kBlock)
-                draw(views, image, views.block(image / view_count, first), depth_bits + image * pixels);
+                draw(views, image, views.block(image / view_count, first), depth + image * pixels);
+            develop(depth + image * pixels, pixels);
         });
     }
     // Threads share out the points instead, and their z-buffers are merged. A minimum needs no fixed order.
     const int64_t size = images * pixels, grain = views.grain(threads), parts = ceil_div(count, grain);
-    std::vector<Buffer<uint32_t>> copies(threads);
+    std::vector<Buffer<float>> copies(threads);
     parallel_for(scenes * parts, threads, [&](int64_t task, int worker) {
-        Buffer<uint32_t>& copy = copies[worker];
-        if (!copy.data()) copy = Buffer<uint32_t>(size), std::fill_n(copy.data(), size, 0);
+        Buffer<float>& copy = copies[worker];
+        if (!copy.data()) copy = Buffer<float>(size), std::fill_n(copy.data(), size, kInfinity);
         const int64_t scene = task / parts, begin = task % parts * grain;
         for (int64_t first = begin; first < std::min(begin + grain, count); first += kBlock) {
             const Block block = views.block(scene, first);
@@ -125,11 +131,12 @@ void reproject(const float* points, const float* intrinsics, const float* poses,
         }
     });
     parallel_ranges(size, 16384, threads, [&](int64_t begin, int64_t end) {
-        std::fill(depth_bits + begin, depth_bits + end, 0);
-        for (const Buffer<uint32_t>& copy : copies)
+        std::fill(depth + begin, depth + end, kInfinity);
+        for (const Buffer<float>& copy : copies)
             if (copy.data())
-                std::transform(depth_bits + begin, depth_bits + end, &copy[begin], depth_bits + begin,
-                               [](uint32_t a, uint32_t b) { return nearer(a, b); });
+                std::transform(depth + begin, depth + end, &copy[begin], depth + begin,
+                               [](float a, float b) { return min(a, b); });
+        develop(depth + begin, end - begin);
     });
 }
 

@@ -1,27 +1,27 @@
-// Projecting blocks of points. It is done in double precision, because whether a point is inside an image,
-// and which pixel is nearest, would otherwise flip with rounding.
+// Projecting blocks of points. Pixel coordinates are found in double precision, because whether a point is
+// inside an image, and which pixel is nearest, would otherwise flip with rounding.
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "runtime.h"
-#include "simd.h"
+#include "shuffle.h"
 
 namespace pyvox::PYVOX_ISA {
 
 constexpr int kBlock = 64;  // Points; one bit each in a mask.
 constexpr int kHalf = kLanes / 2;
-using Wide = Vector<double, kHalf>;
 
 struct Camera {
-    double center[3];
-    double rows[4][3];  // From an offset to the pixel's homogeneous x, y and w, and to depth along the axis.
+    double wide_center[3], rows[3][3];  // From an offset to the pixel's homogeneous x, y and w.
+    float center[3], forward[3];
 
     Camera(const float* intrinsics, const float* pose) {
         const auto at = [&](int row, int column) -> double { return pose[row % 3 * 4 + column % 3]; };
         double inverse[3][3], determinant = 0;  // Stored rotations are not exactly orthonormal.
         for (int i = 0; i < 3; ++i) {
-            center[i] = pose[4 * i + 3];
+            wide_center[i] = center[i] = pose[4 * i + 3];
             for (int j = 0; j < 3; ++j)
                 inverse[j][i] = at(i + 1, j + 1) * at(i + 2, j + 2) - at(i + 1, j + 2) * at(i + 2, j + 1);
             determinant += at(i, 0) * inverse[0][i];
@@ -32,20 +32,56 @@ struct Camera {
                 const float* lens = intrinsics + 3 * i;
                 rows[i][j] = lens[0] * inverse[0][j] + lens[1] * inverse[1][j] + lens[2] * inverse[2][j];
             }
-            rows[3][j] = inverse[2][j];
+            forward[j] = inverse[2][j];
         }
     }
 };
 
 // Up to kBlock consecutive points. Spare places hold NaN, which no camera sees.
 struct Block {
-    alignas(64) double xyz[3][kBlock];
+    alignas(64) float xyz[3][kBlock];
+    Wide wide[3][kBlock / kHalf];  // In the order that `Fixed` undoes for free.
     int count;
 
-    Block(const float* points, int64_t remaining) : count(std::min<int64_t>(kBlock, remaining)) {
-        for (int i = 0; i < count; ++i)
-            for (int axis = 0; axis < 3; ++axis) xyz[axis][i] = points[3 * i + axis];
-        for (auto& axis : xyz) std::fill(axis + count, axis + kBlock, __builtin_nan(""));
+    PYVOX_INLINE Block(const float* points, int64_t remaining) : count(std::min<int64_t>(kBlock, remaining)) {
+        float padded[3 * kBlock];
+        if (count < kBlock) {
+            std::fill(std::copy_n(points, 3 * count, padded), padded + 3 * kBlock, __builtin_nanf(""));
+            points = padded;
+        }
+        for (int i = 0; i < kBlock; i += kLanes) {
+            const Vec parts[] = {load(points + 3 * i), load(points + 3 * i + kLanes),
+                                 load(points + 3 * i + 2 * kLanes)};
+            const Vec axes[] = {every_third<0>(parts), every_third<1>(parts), every_third<2>(parts)};
+            PYVOX_UNROLL
+            for (int axis = 0; axis < 3; ++axis) {
+                store(xyz[axis] + i, axes[axis]);
+                widen_pairs(axes[axis], wide[axis][i / kHalf], wide[axis][i / kHalf + 1]);
+            }
+        }
+    }
+
+    // Of points [first, first + kLanes) from a camera. Both are floats, so nothing is lost far from the origin.
+    PYVOX_INLINE std::array<Vec, 3> offsets(int first, const Camera& from) const {
+        return {load(xyz[0] + first) - from.center[0], load(xyz[1] + first) - from.center[1],
+                load(xyz[2] + first) - from.center[2]};
+    }
+};
+
+// A pixel coordinate with 32 bits after the point. Added to 2^20, a double holds just that in its two words.
+struct Fixed {
+    static constexpr double kShift = 0x1p20;
+    IVec whole, fraction;
+
+    PYVOX_INLINE explicit Fixed(const Wide* shifted)
+        : whole((IVec)shuffle<InQuads<1, 3, 5, 7>>((Vec)shifted[0], (Vec)shifted[1]) - 0x41300000),
+          fraction((IVec)shuffle<InQuads<0, 2, 4, 6>>((Vec)shifted[0], (Vec)shifted[1])) {}
+
+    // Whether it lies in [0, last], with last below 2^20.
+    PYVOX_INLINE IVec within(int32_t last) const { return (whole >= 0) & (whole < last - (fraction == 0)); }
+    PYVOX_INLINE IVec nearest() const { return whole - ((fraction ^ INT32_MIN) > -(whole & 1)); }  // Ties to even.
+    PYVOX_INLINE Vec beyond(IVec pixel) const {
+        return to_float((IVec)((Vector<uint32_t, kLanes>)fraction >> 2) + ((whole - pixel) << 30)) * 0x1p-30f;
     }
 };
 
@@ -71,44 +107,43 @@ class Views {
 
     int64_t pixels() const { return height * width; }
     const Camera& camera(int64_t image) const { return cameras_[image]; }
-    Block block(int64_t scene, int64_t first) const { return {points_ + 3 * (scene * count + first), count - first}; }
+    PYVOX_INLINE Block block(int64_t scene, int64_t first) const {
+        return {points_ + 3 * (scene * count + first), count - first};
+    }
 
     // Points for one task: enough to be worth scheduling, and few enough to balance.
     int64_t grain(int threads) const {
         return round_up(std::max(2048 / std::max<int64_t>(views, 1), count / (16 * threads)) + 1, kBlock);
     }
 
-    // Calls visit(i, x, y, squared distance) for points [i, i + kHalf), and returns which points the image
-    // sees. The others get pixel (0, 0).
+    // Calls visit(i, x, y, seen) for points [i, i + kLanes), and returns which points the image sees.
     template <class Visit>
     PYVOX_INLINE uint64_t project(int64_t image, const Block& block, const Visit& visit) const {
         const Camera view = cameras_[image];
-        const double last_x = width - 1, last_y = height - 1;
-        uint64_t seen = 0;
+        const int32_t last_x = width - 1, last_y = height - 1;
         // Dividing and choosing are separate loops, so that neither's long chain fills the processor's window.
-        Wide xs[kBlock / kHalf], ys[kBlock / kHalf], aheads[kBlock / kHalf], squares[kBlock / kHalf];
-        for (int i = 0; i < kBlock; i += kHalf) {
-            Wide offset[3], mapped[4];
-            for (int axis = 0; axis < 3; ++axis) offset[axis] = load<Wide>(block.xyz[axis] + i) - view.center[axis];
-            for (int row = 0; row < 4; ++row)
+        Wide xs[kBlock / kHalf], ys[kBlock / kHalf];
+        for (int i = 0; i < kBlock / kHalf; ++i) {
+            Wide offset[3], mapped[3];
+            for (int axis = 0; axis < 3; ++axis) offset[axis] = block.wide[axis][i] - view.wide_center[axis];
+            for (int row = 0; row < 3; ++row)
                 mapped[row] =
                     offset[0] * view.rows[row][0] + offset[1] * view.rows[row][1] + offset[2] * view.rows[row][2];
-            xs[i / kHalf] = mapped[0] / mapped[2], ys[i / kHalf] = mapped[1] / mapped[2], aheads[i / kHalf] = mapped[3];
-            squares[i / kHalf] = offset[0] * offset[0] + offset[1] * offset[1] + offset[2] * offset[2];
+            const Wide shrink = 1.0 / mapped[2];
+            xs[i] = mapped[0] * shrink + Fixed::kShift, ys[i] = mapped[1] * shrink + Fixed::kShift;
         }
-        for (int i = 0; i < kBlock; i += kHalf) {
-            const Wide x = xs[i / kHalf], y = ys[i / kHalf];
-            const auto inside = (aheads[i / kHalf] > 0.0) & (x >= 0.0) & (x <= last_x) & (y >= 0.0) & (y <= last_y);
+        uint64_t seen = 0;
+        for (int i = 0; i < kBlock; i += kLanes) {
+            const Fixed x(xs + i / kHalf), y(ys + i / kHalf);
+            const auto offset = block.offsets(i, view);
+            const Vec ahead = offset[0] * view.forward[0] + offset[1] * view.forward[1] + offset[2] * view.forward[2];
+            const IVec inside = (ahead > 0.0f) & x.within(last_x) & y.within(last_y);
             seen |= uint64_t{bits(inside)} << i;
-            using Bits = decltype(inside);
-            visit(i, (Wide)((Bits)x & inside), (Wide)((Bits)y & inside), squares[i / kHalf]);
+            visit(i, x, y, inside);
         }
         return seen;
     }
 };
-
-PYVOX_INLINE auto narrow(Wide value) { return __builtin_convertvector(value, Vector<float, kHalf>); }
-PYVOX_INLINE auto truncate(Wide value) { return __builtin_convertvector(value, Vector<int32_t, kHalf>); }
 
 // The mask of points [first, first + kLanes) of a block.
 PYVOX_INLINE IVec lanes_of(uint64_t mask, int first) {

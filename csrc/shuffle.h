@@ -9,6 +9,7 @@ namespace pyvox::PYVOX_ISA {
 
 using Quad = Vector<float, 4>;
 using Duo = Vector<float, 2>;
+using Wide = Vector<double, kLanes / 2>;
 
 template <class V>
 constexpr int kWidth = sizeof(V) / sizeof(float);
@@ -22,6 +23,13 @@ PYVOX_INLINE V load_part(const float* array, int64_t first, int64_t size) {
     for (int lane = 0; lane < kWidth<V>; ++lane) value[lane] = array[std::min(first + lane, size - 1)];
     return value;
 }
+
+template <>
+PYVOX_INLINE float load_part(const float* array, int64_t first, int64_t) {
+    return array[first];
+}
+
+PYVOX_INLINE void store_part(float* array, int64_t first, int64_t, float value) { array[first] = value; }
 
 template <class V>
 PYVOX_INLINE void store_part(float* array, int64_t first, int64_t size, V value) {
@@ -66,6 +74,58 @@ PYVOX_INLINE void transpose_quads(V (&rows)[4]) {
     const V c = shuffle<Low>(rows[2], rows[3]), d = shuffle<High>(rows[2], rows[3]);
     rows[0] = shuffle<Even>(a, c), rows[1] = shuffle<Odd>(a, c);
     rows[2] = shuffle<Even>(b, d), rows[3] = shuffle<Odd>(b, d);
+}
+
+// A vector's quads, `stride` floats apart in memory.
+PYVOX_INLINE Vec load_quads(const float* source, [[maybe_unused]] int64_t stride) {
+#if defined(__AVX512DQ__) && !defined(PYVOX_LANES)
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu2_m128(source + stride, source)),
+                              _mm256_loadu2_m128(source + 3 * stride, source + 2 * stride), 1);
+#elif defined(__AVX2__) && !defined(PYVOX_LANES)
+    return _mm256_loadu2_m128(source + stride, source);
+#else
+    Vec value;
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) value[lane] = source[lane / 4 * stride + lane % 4];
+    return value;
+#endif
+}
+
+PYVOX_INLINE void store_quads(float* target, int64_t stride, Vec value) {
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(PYVOX_LANES)
+    _mm256_storeu2_m128(target + stride, target, value);
+#else
+    PYVOX_UNROLL
+    for (int i = 0; i < kLanes / 4; ++i)
+        store(target + i * stride, load<Quad>(reinterpret_cast<const float*>(&value) + 4 * i));
+#endif
+}
+
+template <int First, bool kLast>
+struct EveryThird {
+    static constexpr int source(int lane, int width) {
+        const int from = 3 * lane + First;
+        return from < 2 * width ? (kLast ? lane : from) : (kLast ? from - width : 0);
+    }
+};
+
+// Lanes First, First + 3 and so on of three vectors in a row.
+template <int First>
+PYVOX_INLINE Vec every_third(const Vec (&parts)[3]) {
+    return shuffle<EveryThird<First, true>>(shuffle<EveryThird<First, false>>(parts[0], parts[1]), parts[2]);
+}
+
+struct PairsApart {
+    static constexpr int source(int lane, int width) {
+        return lane % (width / 2) / 2 * 4 + lane % 2 + lane / (width / 2) * 2;
+    }
+};
+
+// `low` gets the first two lanes of each quad, and `high` the last two.
+PYVOX_INLINE void widen_pairs(Vec value, Wide& low, Wide& high) {
+    const auto both = __builtin_convertvector(shuffle<PairsApart>(value, value), Vector<double, kLanes>);
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kLanes / 2; ++lane) low[lane] = both[lane], high[lane] = both[kLanes / 2 + lane];
 }
 
 template <int Parity>
@@ -116,7 +176,7 @@ PYVOX_INLINE void zip(Vec left, Vec right, Octet (&octets)[1]) { octets[0] = {le
 
 // left[i] = base[offsets[i]] and right[i] = base[offsets[i] + 1], in half the loads of two gathers.
 PYVOX_INLINE void gather_pairs(const float* base, const uint32_t* offsets, Vec& left, Vec& right) {
-    Vector<double, kLanes / 2> low, high;
+    Wide low, high;
     PYVOX_UNROLL
     for (int i = 0; i < kLanes / 2; ++i) {
         low[i] = load<double>(base + offsets[i / 2 * 4 + i % 2]);

@@ -1,6 +1,7 @@
 """lift's launchers."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -43,7 +44,7 @@ def forward(
     features: Tensor,
     views: Views,
     mask: Tensor | None,
-    prior: tuple[Tensor, ...] | None,
+    prior: Sequence[Tensor | None] | None,
     out: tuple[Tensor, ...],
 ) -> None:
     """`features` are contiguous or channel-last. `prior` and `out` are mean, variance, count, direction."""

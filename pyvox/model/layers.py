@@ -32,7 +32,9 @@ class WritableMLP(nn.Module):
         weight = self.down.weight
         if offset is not None and offset.shape != weight.shape:
             raise ValueError(f"an offset must be {list(weight.shape)}, got {list(offset.shape)}")
-        return pointwise(activations, weight if offset is None else weight + offset, self.down.bias, **terms)
+        return pointwise(
+            activations, weight if offset is None else weight + offset, self.down.bias, "none", **terms
+        )
 
 
 class _ConvPair(nn.Module):

@@ -8,6 +8,7 @@ from torch import Tensor
 from pyvox.cameras import Cameras
 
 MAX_PIXELS = 2**28  # Kernels index within an image in 32 bits.
+MAX_IMAGE_SIDE = 10**6  # They hold a pixel's coordinate in 20 bits and a fraction.
 _SINGLE = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -34,6 +35,8 @@ def check_device(name: str, value: Tensor, like: Tensor) -> None:
 
 def check_float(name: str, value: Tensor, like: Tensor) -> None:
     """Half and single precision mix; float64 goes only with float64."""
+    if type(value) is Tensor and value.dtype is like.dtype and value.device == like.device:
+        return
     check_tensor(name, value)
     if value.dtype != like.dtype and not (value.dtype in _SINGLE and like.dtype in _SINGLE):
         raise TypeError(f"{name} is {value.dtype}, but the other inputs are {like.dtype}")
@@ -70,9 +73,10 @@ def per_scene(name: str, value: Tensor, batch: tuple[int, ...], shape: tuple[int
 def checked_points(points: Tensor, batch: tuple[int, ...], like: Tensor, op: str) -> Tensor:
     check_float("points", points, like)
     check_no_gradient("points", points, op)
-    if not 2 <= points.ndim <= 2 + len(batch) or points.shape[-1] != 3:
-        raise ValueError(f"points must be [N,3], got {list(points.shape)}")
-    return widened(per_scene("points", points, batch, (points.shape[-2], 3)))
+    shape = points.shape
+    if not 2 <= len(shape) <= 2 + len(batch) or shape[-1] != 3:
+        raise ValueError(f"points must be [N,3], got {list(shape)}")
+    return widened(per_scene("points", points, batch, (shape[-2], 3)) if batch else points)
 
 
 def checked_cameras(cameras: Cameras, batch: tuple[int, ...], like: Tensor, op: str) -> Cameras:
@@ -82,18 +86,21 @@ def checked_cameras(cameras: Cameras, batch: tuple[int, ...], like: Tensor, op: 
     check_device("cameras", cameras.cam_to_world, like)
     check_no_gradient("cameras.cam_to_world", cameras.cam_to_world, op)
     check_no_gradient("cameras.intrinsics", cameras.intrinsics, op)
-    if cameras.size[0] * cameras.size[1] > MAX_PIXELS:
-        raise ValueError(f"cameras.size is {cameras.size}; the limit is {MAX_PIXELS:,} pixels")
-    scenes = cameras.shape[:-1]
+    height, width = cameras.size
+    if height * width > MAX_PIXELS or height > MAX_IMAGE_SIDE or width > MAX_IMAGE_SIDE:
+        limit = f"{MAX_PIXELS:,} pixels, and {MAX_IMAGE_SIDE:,} a side"
+        raise ValueError(f"cameras.size is {cameras.size}; the limit is {limit}")
+    scenes = cameras.cam_to_world.shape[:-3]
     if scenes and scenes != batch:
         raise ValueError(f"cameras are a batch of {scenes[0]} scenes, but the other inputs are not")
     if batch and not scenes:
         cameras = cameras.expand(batch[0])
-    return cameras if cameras.dtype == sum_dtype(like) else cameras.to(sum_dtype(like))
+    dtype = sum_dtype(like)
+    return cameras if cameras.cam_to_world.dtype is dtype else cameras.to(dtype)
 
 
 def check_images(name: str, images: Tensor, views: int, cameras: Cameras) -> None:
-    if views != cameras.shape[-1]:
+    if views != cameras.cam_to_world.shape[-3]:
         raise ValueError(f"{name} has {views} views, but cameras has {cameras.shape[-1]}")
     if images.shape[-2:] != cameras.size:
         size = tuple(images.shape[-2:])

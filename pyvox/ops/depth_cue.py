@@ -99,7 +99,8 @@ def _admit(depth: Tensor, points: Tensor, sigma: Tensor) -> None:
 
 def _allocate(depth: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     """The cue, and its derivative by sigma, which spares backward a second pass over the views."""
-    return points.new_empty(points.shape), points.new_empty(points.shape if rest[3] else 0)
+    *_, with_slope, _ = rest
+    return points.new_empty(size=points.shape), points.new_empty(size=points.shape if with_slope else (0,))
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor]:

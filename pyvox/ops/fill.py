@@ -49,7 +49,7 @@ def fill_channels(values: Tensor, known: Tensor) -> Tensor:
 
 
 def _allocate(values: Tensor, *_: object) -> Tensor:
-    return values.new_empty(values.shape)
+    return values.new_empty(size=values.shape)
 
 
 # A GPU has no kernel of its own: it runs the reference's torch ops.

@@ -75,12 +75,12 @@ def _check(
 def _allocate(values: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     """The result, and the activation's argument if backward will need it."""
     shape, keep = (*values.shape[:-1], weight.shape[0]), rest[-1]
-    return values.new_empty(shape), values.new_empty(shape if keep else 0)
+    return values.new_empty(size=shape), values.new_empty(size=shape if keep else (0,))
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor]:
     *tensors, activation, keep = args
-    values, weight, bias, gate, addend = (each if each is None else each.contiguous() for each in tensors)
+    values, weight, bias, gate, addend = library.dense(*tensors)
     out, sums = _allocate(*args)
     launch("layer_forward", values, weight, gate, activation, bias, addend, out, sums if keep else None)
     return out, sums
@@ -97,15 +97,16 @@ def _allocate_gradients(
     by_weights: bool,
 ) -> tuple[Tensor, ...]:
     """By the activation's argument, the values, the weight and the bias."""
-    by_weight, by_bias = (weight.shape, weight.shape[0]) if by_weights else (0, 0)
-    return tuple(map(values.new_empty, (sums.shape, values.shape if by_values else 0, by_weight, by_bias)))
+    by_parameters = (weight.shape, weight.shape[:1]) if by_weights else ((0,), (0,))
+    shapes = sums.shape, values.shape if by_values else (0,), *by_parameters
+    return tuple([values.new_empty(size=shape) for shape in shapes])
 
 
 def _backward(*args: Any) -> tuple[Tensor, ...]:
     *tensors, activation, by_values, by_weights = args
-    values, weight, gate, sums, d_out = (each if each is None else each.contiguous() for each in tensors)
-    gradients = d_sums, d_values, d_weight, d_bias = _allocate_gradients(*args)
-    wanted = d_sums, d_values if by_values else None, d_weight if by_weights else None, d_bias
+    values, weight, gate, sums, d_out = library.dense(*tensors)
+    gradients = _allocate_gradients(*args)
+    wanted = library.only((True, by_values, by_weights, by_weights), gradients)
     launch("layer_backward", values, weight, gate, activation, sums, d_out, *wanted)
     return gradients
 
@@ -138,7 +139,7 @@ def _gradients(ctx: Any, d_out: Tensor | None, _: Tensor | None) -> list[Tensor 
         *ctx.saved_tensors[:4], d_out, ctx.activation, by_values, by_weight or by_bias
     )
     gradients = d_values, d_weight, d_bias, None, d_out if ctx.activation == "none" else d_sums, None, None
-    return [each if wanted else None for each, wanted in zip(gradients, ctx.needs_input_grad, strict=True)]
+    return library.only(ctx.needs_input_grad, gradients)
 
 
 _layer.differentiate(_save, _gradients)

@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 _library = torch.library.Library("pyvox", "DEF")
-_TENSORS = (Tensor, torch.nn.Parameter)
+_has_storage = torch._C._has_storage
+_TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _VALUES = frozenset({type(None), bool, int, float, str, list, tuple})
 
 
 class Op:
-    """`torch.ops.pyvox.<name>`. `allocate` makes the outputs of `run` without filling them.
+    """`torch.ops.pyvox.<name>`. `allocate` makes the outputs of `run` without filling them, by
+    `new_empty(size=...)`, since torch parses a positional shape at twice the cost.
 
     The dispatcher costs as much as a small kernel, so a call goes around it when nothing there would act.
     """
@@ -26,7 +28,7 @@ class Op:
         self._registered = getattr(torch.ops.pyvox, self._name).default
 
     def __call__(self, *args: Any) -> Any:
-        if torch.compiler.is_compiling() or _is_watched() or not all(map(_is_plain, args)):
+        if torch.compiler.is_compiling() or _is_watched() or not _are_plain(args):
             return self._registered(*args)
         # Forward-mode differentiation goes to autograd too, which refuses it.
         if (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)) or forward_ad._current_level >= 0:
@@ -47,7 +49,8 @@ class Op:
 
         def forward(ctx: Any, *inputs: Any) -> Any:
             output = self._run(*inputs)
-            setup_context(ctx, inputs, output)
+            ctx.set_materialize_grads(False)
+            save(ctx, inputs, output)
             return output
 
         def first_order(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -62,18 +65,20 @@ class Op:
             self._registered, first_order, setup_context=setup_context, lib=_library
         )
         methods = {"forward": staticmethod(forward), "backward": staticmethod(first_order)}
-        self._record = type(self._name.title(), (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+        function = type(self._name.title(), (torch.autograd.Function,), methods)
+        # Function.apply only adds support for function transforms, which take the registered op.
+        self._record = super(torch.autograd.Function, function).apply  # type: ignore[arg-type, misc]
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether a kernel can read it as it is. Lazily zero, lazily negated and vectorised tensors cannot be."""
-    if type(value) in _VALUES:
-        return True
-    return (
-        type(value) in _TENSORS
-        and torch._C._has_storage(value)
-        and not (value._is_zerotensor() or value.is_neg())
-    )
+def _are_plain(values: tuple[Any, ...]) -> bool:
+    """Whether a kernel can read them as they are. Lazily zero, lazily negated and vectorised tensors cannot be."""
+    for value in values:
+        if type(value) in _TENSORS:
+            if not _has_storage(value) or value._is_zerotensor() or value.is_neg():
+                return False
+        elif type(value) not in _VALUES:
+            return False
+    return True
 
 
 def _is_watched() -> bool:
@@ -98,10 +103,15 @@ class _FirstOrderOnly(torch.autograd.Function):
         raise RuntimeError('the fused ops have no second derivative; use pyvox.backend("reference")')
 
 
-def dense(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.contiguous()
+def dense(*tensors: Tensor | None) -> list[Any]:
+    return [None if tensor is None else tensor.contiguous() for tensor in tensors]
+
+
+def only(wanted: Sequence[bool], tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
+    """None in place of each tensor that is not wanted."""
+    return [tensor if want else None for want, tensor in zip(wanted, tensors, strict=True)]
 
 
 def empty_gradient(like: Tensor | None, wanted: bool, anchor: Tensor) -> Tensor:
     """A contiguous float32 gradient, or an empty tensor, since an op cannot return None."""
-    return anchor.new_empty(like.shape if wanted and like is not None else 0, dtype=torch.float32)
+    return anchor.new_empty(size=like.shape if wanted and like is not None else (0,), dtype=torch.float32)

@@ -78,8 +78,9 @@ def _checked_prior(prior: Lifted, features: Tensor, points: Tensor) -> list[Any]
 
 
 def _shapes(features: Tensor, points: Tensor) -> list[tuple[int, ...]]:
-    each = points.shape[:-1]
-    return [(*each, features.shape[-3]), (*each, features.shape[-3]), each, points.shape]
+    *each, _ = points.shape
+    per_channel = (*each, features.shape[-3])
+    return [per_channel, per_channel, tuple(each), (*each, 3)]
 
 
 def _count(features: Tensor, points: Tensor) -> None:
@@ -94,7 +95,7 @@ def _dense(features: Tensor) -> Tensor:
 
 
 def _allocate(features: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, ...]:
-    return tuple(map(points.new_empty, _shapes(features, points)))
+    return tuple([points.new_empty(size=shape) for shape in _shapes(features, points)])
 
 
 def _forward(
@@ -105,11 +106,12 @@ def _forward(
     mask: Tensor | None,
     *rest: Any,
 ) -> tuple[Tensor, ...]:
+    *prior, chosen = rest
     _count(features, points)
-    views = Views.of(points, intrinsics, cam_to_world, *features.shape[-2:])
-    prior = None if rest[0] is None else tuple(map(library.dense, rest[:4]))
-    out = _allocate(features, points)
-    backends.launchers(rest[4], "lift").forward(_dense(features), views, library.dense(mask), prior, out)
+    views, out = Views.of(points, intrinsics, cam_to_world, *features.shape[-2:]), _allocate(features, points)
+    mask, *prior = library.dense(mask, *prior)
+    earlier = None if prior[0] is None else prior
+    backends.launchers(chosen, "lift").forward(_dense(features), views, mask, earlier, out)
     return out
 
 
@@ -120,10 +122,10 @@ def _allocate_gradient(features: Tensor, *_: Any) -> Tensor:
 def _backward(
     features: Tensor, points: Tensor, intrinsics: Tensor, cam_to_world: Tensor, *rest: Any
 ) -> Tensor:
-    features = _dense(features)
+    *tensors, chosen = rest
     views = Views.of(points, intrinsics, cam_to_world, *features.shape[-2:])
     gradient = _allocate_gradient(features)
-    backends.launchers(rest[5], "lift").backward(features, views, *map(library.dense, rest[:5]), gradient)
+    backends.launchers(chosen, "lift").backward(_dense(features), views, *library.dense(*tensors), gradient)
     return gradient
 
 
@@ -144,9 +146,12 @@ _lift_backward = library.Op(
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     mean, _, count, direction = output
-    ctx.save_for_backward(*inputs[:5], mean, count, inputs[5], inputs[7])
-    ctx.mark_non_differentiable(*([count] if ctx.needs_input_grad[8] else [count, direction]))
-    ctx.backend = inputs[9]
+    *viewed, prior_mean, _, prior_count, prior_direction, ctx.backend = inputs
+    ctx.save_for_backward(*viewed, mean, count, prior_mean, prior_count)
+    if prior_direction is not None and prior_direction.requires_grad:
+        ctx.mark_non_differentiable(count)
+    else:
+        ctx.mark_non_differentiable(count, direction)
 
 
 def _gradients(
@@ -156,7 +161,7 @@ def _gradients(
     gradients: list[Tensor | None] = [None] * 10
     if ctx.needs_input_grad[0]:
         gradients[0] = _lift_backward(*inputs, mean, count, d_mean, d_variance, ctx.backend)
-    if any(ctx.needs_input_grad[5:]):
+    if prior_count is not None and any(ctx.needs_input_grad[5:]):
         share = (prior_count / count.clamp(min=1))[..., None]
         if d_variance is not None:
             moved = 2 * d_variance * (prior_mean - mean)

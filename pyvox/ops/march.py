@@ -1,6 +1,7 @@
 """The registered op behind `render`, and its gradient."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -94,43 +95,55 @@ def _on_reference(
     )
 
 
-def _call(inputs: tuple[Any, ...], options: tuple[Any, ...]) -> March:
-    return March._make((*map(library.dense, inputs), *options, *_sizes(inputs[0], inputs[1], inputs[4])))
+def _call(inputs: Sequence[Any], options: Sequence[Any]) -> March:
+    density, color, _, _, directions, _ = tensors = library.dense(*inputs)
+    return March._make((*tensors, *options, *_sizes(density, color, directions)))
 
 
 def _allocate(
-    density: Tensor, color: Tensor | None, bounds: Tensor, origins: Tensor, directions: Tensor, *rest: Any
+    density: Tensor,
+    color: Tensor | None,
+    bounds: Tensor,
+    origins: Tensor,
+    directions: Tensor,
+    limits: Tensor | None,
+    *_: Any,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    shape, empty = directions.shape[:-1], directions.new_empty
-    channels = 0 if color is None else color.shape[-4]
-    return empty((*shape, channels)), empty(shape), empty(shape), empty(0 if rest[0] is None else shape)
+    rays, empty = directions.shape[:-1], directions.new_empty
+    colors, bands = (*rays, 0 if color is None else color.shape[-4]), (0,) if limits is None else rays
+    return empty(size=colors), empty(size=rays), empty(size=rays), empty(size=bands)
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    call = _call(args[:6], args[7:11])
-    _admit(call.density, call.color, call.bounds, call.directions, call.samples)
-    color, depth, opacity, band = _allocate(*args)
-    backends.launchers(args[11], "render").forward(
+    *inputs, _clipped, samples, activation, density_scale, padding, chosen = args
+    call = _call(inputs, (samples, activation, density_scale, padding))
+    _admit(call.density, call.color, call.bounds, call.directions, samples)
+    color, depth, opacity, band = _allocate(*inputs)
+    backends.launchers(chosen, "render").forward(
         call, color, depth, opacity, None if call.limits is None else band
     )
     return color, depth, opacity, band
 
 
 def _allocate_gradients(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
-    density, color, directions, wanted = args[0], args[1], args[4], args[-1]
+    density, color, _, _, directions, *_, (by_density, by_color, by_rays) = args
     scenes, rays, _ = _sizes(density, color, directions)
     return (
-        library.empty_gradient(density, wanted[0], density),
-        library.empty_gradient(color, wanted[1], density),
-        directions.new_empty((scenes, rays, 8) if wanted[2] else 0),
+        library.empty_gradient(density, by_density, density),
+        library.empty_gradient(color, by_color, density),
+        directions.new_empty(size=(scenes, rays, 8) if by_rays else (0,)),
     )
 
 
 def _backward(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
+    *tensors, samples, activation, density_scale, padding, chosen, wanted = args
+    *inputs, d_color, d_depth, d_opacity, d_band = tensors
     gradients = _allocate_gradients(*args)
-    targets = [gradient if wanted else None for gradient, wanted in zip(gradients, args[-1], strict=True)]
-    upstream = map(library.dense, args[6:10])
-    backends.launchers(args[14], "render").backward(_call(args[:6], args[10:14]), *upstream, *targets)
+    backends.launchers(chosen, "render").backward(
+        _call(inputs, (samples, activation, density_scale, padding)),
+        *library.dense(d_color, d_depth, d_opacity, d_band),
+        *library.only(wanted, gradients),
+    )
     return gradients
 
 
@@ -151,13 +164,14 @@ def _save(ctx: Any, inputs: tuple[Any, ...], _: Any) -> None:
 
 
 def _gradients(ctx: Any, *upstream: Tensor | None) -> list[Tensor | None]:
-    inputs, needed = ctx.saved_tensors[:6], ctx.needs_input_grad
+    density, color, *rays, limits, _clipped = ctx.saved_tensors
+    by_density, by_color, _, _, _, _, by_rays, *_ = ctx.needs_input_grad
     d_color, d_depth, d_opacity, d_band = upstream
-    used = None if inputs[1] is None else d_color, d_depth, d_opacity, None if inputs[5] is None else d_band
-    wanted = [needed[0], needed[1], needed[6]]
-    results = _march_backward(*inputs, *used, *ctx.options, wanted)
-    density, color, clipped = (result if want else None for result, want in zip(results, wanted, strict=True))
-    return [density, color, None, None, None, None, clipped, *[None] * len(ctx.options)]
+    used = None if color is None else d_color, d_depth, d_opacity, None if limits is None else d_band
+    wanted = [by_density, by_color, by_rays]
+    results = _march_backward(density, color, *rays, limits, *used, *ctx.options, wanted)
+    *d_grids, d_clipped = library.only(wanted, results)
+    return [*d_grids, None, None, None, None, d_clipped, *[None] * len(ctx.options)]
 
 
 _march.differentiate(_save, _gradients)

@@ -42,13 +42,14 @@ def _count(points: Tensor, cam_to_world: Tensor) -> None:
 def _allocate(
     points: Tensor, intrinsics: Tensor, cam_to_world: Tensor, height: int, width: int, _: str
 ) -> Tensor:
-    return points.new_empty((*cam_to_world.shape[:-2], height, width))
+    return points.new_empty(size=(*cam_to_world.shape[:-2], height, width))
 
 
 def _forward(*args: Any) -> Tensor:
-    _count(args[0], args[2])
-    depth = _allocate(*args)
-    backends.launchers(args[5], "reproject").forward(Views.of(*args[:5]), depth)
+    *geometry, chosen = args
+    views, depth = Views.of(*geometry), _allocate(*args)
+    _count(views.points, views.cam_to_world)
+    backends.launchers(chosen, "reproject").forward(views, depth)
     return depth
 
 

@@ -77,37 +77,37 @@ def _count(activations: Tensor, targets: Tensor) -> None:
     record_work("write", activations.numel() * targets.shape[-1])
 
 
-def _call(args: tuple[Any, ...]) -> Tokens:
-    scenes, count, inputs = (1, *args[0].shape)[-3:]
-    return Tokens._make((*map(library.dense, args[:5]), *args[5:7], scenes, count, inputs, args[1].shape[-1]))
+def _call(activations: Tensor, targets: Tensor, *rest: Any) -> Tokens:
+    *tensors, rate, max_norm = rest
+    sizes = *(1, *activations.shape)[-3:], targets.shape[-1]
+    return Tokens._make((*library.dense(activations, targets, *tensors), rate, max_norm, *sizes))
 
 
 def _allocate(activations: Tensor, targets: Tensor, gate: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     """The result, and the moment targetsᵀ · diag(mask) · activations, which backward needs."""
     shape = (*gate.shape, activations.shape[-1])
-    return gate.new_empty(shape), gate.new_empty(shape)
+    return gate.new_empty(size=shape), gate.new_empty(size=shape)
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor]:
-    _count(args[0], args[1])
-    delta, moment = _allocate(*args)
-    backends.launchers(args[7], "write").forward(_call(args), delta, moment)
+    *inputs, chosen = args
+    call, (delta, moment) = _call(*inputs), _allocate(*inputs)
+    _count(call.activations, call.targets)
+    backends.launchers(chosen, "write").forward(call, delta, moment)
     return delta, moment
 
 
 def _allocate_gradients(*args: Any) -> tuple[Tensor, ...]:
-    wanted = (*args[-1], True, True)
-    return tuple(
-        library.empty_gradient(like, want, like) for like, want in zip(args[:4], wanted, strict=True)
-    )
+    activations, targets, gate, projection, *_, (by_activations, by_targets) = args
+    wishes = (activations, by_activations), (targets, by_targets), (gate, True), (projection, True)
+    return tuple([library.empty_gradient(like, wanted, like) for like, wanted in wishes])
 
 
 def _backward(*args: Any) -> tuple[Tensor, ...]:
-    chosen, moment, d_delta, wanted = args[7:]
+    *inputs, chosen, moment, d_delta, wanted = args
     gradients = _allocate_gradients(*args)
-    targets = gradients[0] if wanted[0] else None, gradients[1] if wanted[1] else None, *gradients[2:]
     backends.launchers(chosen, "write").backward(
-        _call(args), moment.contiguous(), d_delta.contiguous(), *targets
+        _call(*inputs), *library.dense(moment, d_delta), *library.only((*wanted, True, True), gradients)
     )
     return gradients
 
@@ -136,7 +136,7 @@ def _gradients(ctx: Any, d_delta: Tensor | None, _: Tensor | None) -> list[Tenso
     *inputs, moment = ctx.saved_tensors
     needed = ctx.needs_input_grad[:4]
     results = _write_backward(*inputs, *ctx.options, moment, d_delta, needed[:2])
-    return [result if need else None for result, need in zip(results, needed, strict=True)] + [None] * 4
+    return library.only(needed, results) + [None] * 4
 
 
 _write.differentiate(_save, _gradients)

@@ -80,8 +80,11 @@ def test_reprojected_real_frames(sample_data):
 def test_the_number_of_steps_does_not_grow_with_the_image(size):
     depth, cameras = holed(size)
     filled = torch.empty_like(depth)
-    pointers = depth.data_ptr(), 0, cameras.intrinsics.data_ptr(), filled.data_ptr()
-    assert 0 < native.kernels().fill(*pointers, True, len(depth), 1, *size, 1) <= 18
+    assert (
+        0
+        < native.kernels().fill(depth, None, cameras.intrinsics, filled, True, len(depth), 1, *size, 1)
+        <= 18
+    )
 
 
 @pytest.mark.parametrize("dtype, tolerance", [(torch.float64, 1e-9), (torch.float32, 2e-5)])

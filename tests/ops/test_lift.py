@@ -115,3 +115,32 @@ def test_random_problems(cpu_kernels, threads, seed):
     inputs = lift_inputs(draw.choice([1, 2, 7]), draw.randint(1, 40), draw.choice([50, 3001]), size)
     first, again = (assert_matches_reference(pyvox.lift, inputs, ["features"]) for _ in range(2))
     assert all(torch.equal(first[name], again[name]) for name in first)
+
+
+@pytest.mark.parametrize(("channels", "points"), [(1, 70_000), (3, 70_000), (16, 3_000), (21, 500)])
+@pytest.mark.parametrize("channel_last", [False, True])
+def test_many_points_shared_over_threads(cpu_kernels, threads, channels, points, channel_last):
+    """Backward cuts each image into rows for the threads, and sorts the points in several chunks."""
+    inputs = lift_inputs(views=2, channels=channels, points=points, size=(61, 43))
+    inputs["features"][1, 0, 20:22, 19] = torch.nan
+    if channel_last:
+        inputs["features"] = inputs["features"].contiguous(memory_format=torch.channels_last)
+    assert_matches_reference(pyvox.lift, inputs, ["features"])
+
+
+def test_a_lone_view_has_no_variance(cpu_kernels):
+    stats = pyvox.lift(**lift_inputs(views=1))
+    assert stats.mean.any() and not stats.variance.any()
+
+
+def test_the_widest_image(cpu_kernels):
+    width = 10**6
+    cameras = pyvox.Cameras(torch.eye(3), torch.eye(4), (1, width))
+    points = torch.tensor(
+        [[x, 0, 1] for x in (0, width - 1.25, width - 1, width - 0.75, 2**20, 2**21, -(2**20))]
+    )
+    stats = pyvox.lift(torch.arange(float(width)).view(1, 1, 1, -1), cameras, points)
+    assert stats.mean[:, 0].tolist() == [0, width - 1.25, width - 1, 0, 0, 0, 0]
+    assert stats.count.tolist() == [1, 1, 1, 0, 0, 0, 0]
+    with pytest.raises(ValueError, match="1,000,000 a side"):
+        pyvox.reproject(points, cameras.resized((1, width + 1)))

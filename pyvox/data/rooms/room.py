@@ -63,12 +63,13 @@ class Room:
         shapes = [(*cameras.shape, 3, height, width), pixels, *([(*pixels, 3)] if surfaces else [])]
         images = [torch.empty(shape, dtype=torch.float32, device="cpu") for shape in shapes]
         images += [torch.empty(pixels, dtype=torch.int32, device="cpu")] if surfaces else []
-        solids, materials, lights = (np.ascontiguousarray(table, np.float32) for table in self.tables[:3])
+        solids, materials, lights = (
+            torch.tensor(table, dtype=torch.float32, device="cpu").contiguous() for table in self.tables[:3]
+        )
         native.kernels().raycast(
-            *(solids.ctypes.data, len(solids), materials.ctypes.data),
-            *(lights.ctypes.data, len(lights), self.ambient),
-            *(rays.ctypes.data, views, height, width),
-            *[*(image.data_ptr() for image in images), 0, 0][:4],
+            *(solids, len(solids), materials, lights, len(lights), self.ambient),
+            *(torch.from_numpy(rays), views, height, width),
+            *[*images, None, None][:4],
             torch.get_num_threads(),
         )
         return images

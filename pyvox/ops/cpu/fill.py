@@ -2,7 +2,6 @@ import torch
 from torch import Tensor
 
 from pyvox.native import kernels
-from pyvox.ops.cpu import address
 
 
 def forward(values: Tensor, known: Tensor | None, intrinsics: Tensor | None, filled: Tensor) -> Tensor:
@@ -14,7 +13,7 @@ def forward(values: Tensor, known: Tensor | None, intrinsics: Tensor | None, fil
     intrinsics = None if intrinsics is None else intrinsics.double().contiguous()
     channels, (height, width) = 1 if known is None else values.shape[-3], values.shape[-2:]
     sizes = values.numel() // (channels * height * width), channels, height, width
-    pointers = map(address, (values, known, intrinsics, filled))
-    if kernels().fill(*pointers, values.dtype == torch.float64, *sizes, torch.get_num_threads()) < 0:
+    tensors = values, known, intrinsics, filled
+    if kernels().fill(*tensors, values.dtype == torch.float64, *sizes, torch.get_num_threads()) < 0:
         raise RuntimeError("fill did not converge")
     return filled

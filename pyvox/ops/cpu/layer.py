@@ -2,7 +2,6 @@ import torch
 from torch import Tensor
 
 from pyvox.native import kernels
-from pyvox.ops.cpu import address
 
 _ACTIVATIONS = {"none": 0, "silu": 1, "gelu": 2}
 
@@ -13,8 +12,10 @@ def launch(
     outputs, inputs, *window = weight.shape
     grid = values.shape[:3] if window else (1, 1, values.numel() // inputs)
     getattr(kernels(), kernel)(
-        *map(address, (values, weight, gate)),
+        values,
+        weight,
+        gate,
         *(*grid, inputs, outputs, len(window), _ACTIVATIONS[activation]),
-        *map(address, tensors),
+        *tensors,
         torch.get_num_threads(),
     )

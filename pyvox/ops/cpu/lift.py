@@ -1,22 +1,23 @@
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from pyvox.native import kernels
 from pyvox.ops.calls import Views
-from pyvox.ops.cpu import address, geometry
 
 
 def _launch(kernel: str, features: Tensor, views: Views, *tensors: Tensor | None) -> None:
     features = features.float()
-    images = features.data_ptr(), features.shape[-3], not features.is_contiguous()
-    getattr(kernels(), kernel)(*geometry(views), *images, *map(address, tensors), torch.get_num_threads())
+    images = features, features.shape[-3], not features.is_contiguous()
+    getattr(kernels(), kernel)(*views, *images, *tensors, torch.get_num_threads())
 
 
 def forward(
     features: Tensor,
     views: Views,
     mask: Tensor | None,
-    prior: tuple[Tensor, ...] | None,
+    prior: Sequence[Tensor | None] | None,
     out: tuple[Tensor, ...],
 ) -> None:
     """`features` are contiguous or channel-last. `prior` and `out` are mean, variance, count and direction."""

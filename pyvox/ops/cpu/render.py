@@ -3,17 +3,16 @@ from torch import Tensor
 
 from pyvox.native import kernels
 from pyvox.ops.calls import March
-from pyvox.ops.cpu import address
 
 _ACTIVATIONS = {"softplus": 0, "relu": 1, "exp": 2}
 
 
 def _launch(kernel: str, call: March, *tensors: Tensor | None) -> None:
     density, color = call.density.float(), None if call.color is None else call.color.float()
-    inputs = map(address, (density, color, call.bounds, call.origins, call.directions, call.limits))
+    inputs = density, color, call.bounds, call.origins, call.directions, call.limits
     sizes = call.scenes, call.channels, *density.shape[-3:], call.rays, call.samples
     options = _ACTIVATIONS[call.activation], call.density_scale, call.padding == "zeros"
-    getattr(kernels(), kernel)(*inputs, *sizes, *options, *map(address, tensors), torch.get_num_threads())
+    getattr(kernels(), kernel)(*inputs, *sizes, *options, *tensors, torch.get_num_threads())
 
 
 def forward(call: March, color: Tensor, depth: Tensor, opacity: Tensor, band: Tensor | None) -> None:

@@ -3,15 +3,12 @@ from torch import Tensor
 
 from pyvox.native import kernels
 from pyvox.ops.calls import Tokens
-from pyvox.ops.cpu import address
 
 
 def _launch(kernel: str, call: Tokens, *tensors: Tensor | None) -> None:
     inputs = call.activations.float(), call.targets.float(), call.gate, call.projection, call.mask
     options = call.mask.dtype == torch.bool, *call[5:]
-    getattr(kernels(), kernel)(
-        *map(address, inputs), *options, *map(address, tensors), torch.get_num_threads()
-    )
+    getattr(kernels(), kernel)(*inputs, *options, *tensors, torch.get_num_threads())
 
 
 def forward(call: Tokens, delta: Tensor, moment: Tensor) -> None:
