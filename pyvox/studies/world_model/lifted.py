@@ -72,10 +72,13 @@ class LiftedLinearModel:
         generator = np.random.default_rng(seed)
         waves, gates = generator.normal(size=(2, self.state_size, features)) / np.sqrt(self.state_size)
         phases = generator.uniform(0, 2 * np.pi, features)
-        # One affine map gives the standardised state, the features' phases and the gates' logits.
-        self._weights = np.hstack([np.eye(self.state_size), frequency * waves, gates]) / self._spread[:, None]
-        self._bias = np.pad(phases, (self.state_size, features)) - self._mean @ self._weights
+        # One affine map gives the standardised state, the features' phases, a 1 and the gates' logits.
+        columns = [np.eye(self.state_size), frequency * waves, np.zeros((self.state_size, 1)), gates]
+        self._weights = np.hstack(columns) / self._spread[:, None]
+        self._bias = np.pad([*phases, 1], (self.state_size, features)) - self._mean @ self._weights
         self._size, self._gated = self.state_size + features, gated
+        cuts = (self.state_size, self._size), (self._size + 1, None), (0, self._size + 1)
+        self._waves, self._gates, self._with_one = ((..., slice(*cut)) for cut in cuts)
 
         self._fit(self.lift(before), applied, self.lift(after), ridge)
         self.fitted_radius = spectral_radius(self.transition)
@@ -85,12 +88,7 @@ class LiftedLinearModel:
 
     def lift(self, states: ArrayLike) -> np.ndarray:
         """[...,n] -> ψ [...,d]."""
-        mapped = np.asarray(states).dot(self._weights) + self._bias
-        features = mapped[..., self.state_size : self._size]
-        np.cos(features, features)
-        if self._gated:
-            features *= expit(mapped[..., self._size :])
-        return mapped[..., : self._size]
+        return self._lift_with_one(np.asarray(states))[..., :-1]
 
     def advance(self, lifted: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """One step in lifted coordinates."""
@@ -127,12 +125,17 @@ class LiftedLinearModel:
         for step in range(steps):
             blocks[step, :, step:] = impulses[:, : steps - step]
         constant = (np.cumsum(powers[:-1] @ self.offset, axis=0) + self._mean @ readout).ravel()
-        to_start, to_actions = np.concatenate(powers[1:]).T, blocks.reshape(-1, constant.size)
-        flat_plan, path_shape = (len(to_actions),), (steps, readout.shape[1])
+        to_start = np.vstack([np.concatenate(powers[1:]).T, constant])
+        to_actions = blocks.reshape(-1, constant.size)
+        inputs, flat_path, path_shape = len(to_actions), (constant.size,), (steps, readout.shape[1])
 
         def rollout(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-            unforced = self.lift(states).dot(to_start) + constant
-            path = actions.reshape(actions.shape[:-2] + flat_plan) @ to_actions + unforced
+            unforced = self._lift_with_one(states).dot(to_start)
+            forced, plans = actions.reshape(-1, inputs).dot(to_actions), actions.shape[:-2]
+            if unforced.ndim == 1:
+                forced += unforced
+                return forced.reshape(plans + path_shape)
+            path = forced.reshape(plans + flat_path) + unforced
             return path.reshape(path.shape[:-1] + path_shape)
 
         return rollout
@@ -145,6 +148,16 @@ class LiftedLinearModel:
             lifted = self.advance(lifted, actions[..., step, :])
             path.append(lifted[..., : self.state_size])
         return np.stack(path, axis=-2) * self._spread + self._mean
+
+    def _lift_with_one(self, states: np.ndarray) -> np.ndarray:
+        """ψ followed by a 1. A plan takes microseconds, so every NumPy call counts."""
+        mapped = states.dot(self._weights)
+        mapped += self._bias
+        features = mapped[self._waves]
+        np.cos(features, features)
+        if self._gated:
+            features *= expit(mapped[self._gates])
+        return mapped[self._with_one]
 
     def _fit(self, lifted: np.ndarray, actions: np.ndarray, targets: np.ndarray, ridge: float) -> None:
         action_spread = _spread(actions)
