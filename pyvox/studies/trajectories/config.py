@@ -88,11 +88,17 @@ PRESETS = {
         gradient_steps=(1,),
     ),
     "laptop": Config(
-        **LAPTOP,
+        **LAPTOP
+        | {
+            "data": replace(LAPTOP["data"], scenes={"train": 256, "validation": 16, "test": 48}),
+            "optimization": replace(LAPTOP["optimization"], steps=4000),
+            "unrolled": replace(LAPTOP["unrolled"], steps=800),
+            "checkpoints": (600, 3000),
+        },
         searched_tracks=("depth",),
         evaluations=20,
         permutations=2,
-        gradient_rates=(0.1, 0.3, 1.0),
+        gradient_rates=(0.3, 1.0, 3.0),
         gradient_steps=(1, 3),
     ),
     "full": Config(),

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pyvox.evaluate import metrics
 from pyvox.evaluate.rollout import Rollout
-from pyvox.model.streaming import ACTIONS
+from pyvox.model.streaming import ACTIONS, StreamModel
 from pyvox.stream.stream import Stream
 from pyvox.studies.trajectories import search
 from pyvox.studies.trajectories.search import Schedule
@@ -79,6 +79,7 @@ def diagnose(rollout: Rollout, evaluations: int, permutations: int, seed: int) -
         "packet": fixed_packet(probe),
         "prefix": probe.contrast(*(probe.continued(each, CONTINUATION) for each in histories(probe))),
         "gamma": history_effect(probe),
+        "alignment": alignment(probe),
     }
     figures |= {f"{group} {key}": value for group, each in groups.items() for key, value in each.items()}
     listed = {name: {" ".join(key): error for key, error in each.items()} for name, each in found.items()}
@@ -119,6 +120,20 @@ def fixed_packet(probe: Probe) -> dict[str, float]:
             stream = stream.with_offsets({site: stream.offsets[site] + increment})
         ends.append(stream)
     return probe.contrast(*ends)
+
+
+@torch.no_grad()
+def alignment(probe: Probe) -> dict[str, float]:
+    """By site, the cosine between the rule's increment and a gradient step from the same snapshot."""
+    stream = probe.rollout.stream(("off",) * probe.boundary)
+    situation = stream.situation(probe.rollout.frames[probe.boundary])
+    ours, steps = (
+        model.propose(situation.upcoming[1], situation.thumbnail, "all")
+        for model in (stream.model, StreamModel.around(stream.model.carrier))
+    )
+    return {
+        site: float(torch.cosine_similarity(ours[site].flatten(), steps[site].flatten(), 0)) for site in ours
+    }
 
 
 def histories(probe: Probe) -> list[Stream]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from pyvox.evaluate.statistics import Verdict
+from pyvox.model.carrier import SITES
 from pyvox.report import Picture, Report, Section, plots
 from pyvox.studies.static import few_scenes_notice, plot_validation
 from pyvox.studies.streaming import TrainedModel
@@ -107,6 +108,15 @@ def _writes(section: Section, track: str, finding: WritesFinding, results: Mappi
         ],
         "Work units. A write includes reading the scene again; a backward pass counts as twice its forward pass.",
     )
+    section.gains(
+        {
+            f"{rule} at {site}": gain
+            for rule, each in finding.rules.items()
+            for site, gain in each.by_site.items()
+        },
+        "Gain in AbsRel over the same model's OFF",
+        "Each site written alone. Gradient steps keep the size that was chosen for their best action.",
+    )
     section.table(
         ["Rule", "Schedule", *FIGURES.values(), "Wrong scene's AbsRel"],
         [
@@ -179,6 +189,11 @@ def _order(section: Section, finding: OrderFinding) -> None:
             for order in ("reversed", "permuted")
         ],
         "The same frames and actions, with every write computed again. Frames also meet other actions.",
+    )
+    section.table(
+        ["Site", "Cosine with a gradient step"],
+        [[site, figures[f"alignment {site}"]] for site in SITES],
+        "The rule's increment for the middle frame, after no writes.",
     )
     contrasts = {
         "packet": f"One seen frame: {FIRST} then {SECOND}, against the reverse",

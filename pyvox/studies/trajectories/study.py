@@ -79,8 +79,8 @@ def _score_arm(
             model = StreamModel.around(model.carrier, config.gradient_candidates()[selection["index"]])
         elif arm.rule != NO_WRITES:
             selection = choose_schedules(model, data, figure, arm.track in config.searched_tracks)
-            schedules |= {action: (action,) * steps for action in ACTIONS}
         if selection:
+            schedules |= {action: (action,) * steps for action in ACTIONS}
             schedules[CHOSEN] = (selection["action"],) * steps
             model.save(run.folder("models") / f"{arm}-{seed}.safetensors")
         if TIMETABLE in selection:

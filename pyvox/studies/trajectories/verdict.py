@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyvox.evaluate.statistics import Gain, Interval, Verdict, bootstrap, gate
+from pyvox.model.carrier import SITES
 from pyvox.studies.static import SceneScores
 from pyvox.studies.trajectories.config import GRADIENT, NO_WRITES, RESIDUAL
 
@@ -29,6 +30,7 @@ class ArmScores(NamedTuple):
 class RuleFinding:
     against_off: Gain  # the same weights, with no write
     against_no_writes: Gain  # a carrier that was trained as long, and never wrote
+    by_site: dict[str, Gain]  # of writing that site alone, against OFF
     write_work: float
     step_work: float
     verdict: Verdict
@@ -63,7 +65,10 @@ def judge_writes(arms: Mapping[str, ArmScores]) -> WritesFinding:
             own = gate(arm.absrel("off") - arm.absrel(CHOSEN))
             outside = gate(arms[NO_WRITES].absrel("off") - arm.absrel(CHOSEN))
             sound = outside.above_zero and not arm.by_schedule[CHOSEN]["failure_rate"].any()
-            rules[rule] = RuleFinding(own, outside, arm.write_work, arm.step_work, own.verdict(sound))
+            by_site = {site: gate(arm.absrel("off") - arm.absrel(site)) for site in SITES}
+            rules[rule] = RuleFinding(
+                own, outside, by_site, arm.write_work, arm.step_work, own.verdict(sound)
+            )
     residual, gradient = rules[RESIDUAL], rules[GRADIENT]
     # The smaller gain: against another carrier, luck in training counts too; against its own OFF, a crutch does.
     gain = min(residual.against_off.mean, residual.against_no_writes.mean)

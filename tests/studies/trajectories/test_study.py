@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 
 from pyvox.data.episodes import make_episode
+from pyvox.data.rooms import generate_scan
 from pyvox.errors import InputError
+from pyvox.evaluate.rollout import Inputs, Rollout
 from pyvox.evaluate.statistics import Verdict
 from pyvox.model.streaming import StreamModel
 from pyvox.studies.runner import run_study
 from pyvox.studies.trajectories import STUDY
+from pyvox.studies.trajectories.diagnostics import Probe, alignment
 from pyvox.studies.trajectories.scoring import context_pairs
 from pyvox.studies.trajectories.verdict import CHOSEN, TIMETABLE, ArmScores, judge_order, judge_writes
+from pyvox.train.loop import seeded
 
 NOISE = np.linspace(-0.001, 0.001, 12)
 
@@ -37,6 +41,17 @@ def test_smoke_covers_every_arm_and_its_interventions_close(smoke):
     assert (carrier.depth_input, carrier.near, carrier.far) == (False, 0.3, 6.0)
 
 
+def test_alignment_is_one_for_gradient_steps_only():
+    frames = generate_scan(0, frames=6, size=(12, 16))
+    with seeded(0):
+        model = StreamModel(STUDY.presets["smoke"].network)
+    direct, stepped = (
+        list(alignment(Probe(Rollout(each, Inputs(frames[:3], frames[3:5]), frames[5:]))).values())
+        for each in (model, StreamModel.around(model.carrier))
+    )
+    assert stepped == pytest.approx([1, 1], abs=1e-5) and max(direct) < 0.99
+
+
 def test_context_pairs_share_the_anchor_alone():
     episode = make_episode("scene", 16)
     for first, second in context_pairs(episode).values():
@@ -45,7 +60,8 @@ def test_context_pairs_share_the_anchor_alone():
 
 
 def arm(off, chosen, work=1.0):
-    errors = {"off": off + 0 * NOISE, CHOSEN: chosen + NOISE, TIMETABLE: chosen + NOISE}
+    errors = {"off": off + 0 * NOISE, "complete": off + NOISE}
+    errors |= dict.fromkeys([CHOSEN, TIMETABLE, "fuse"], chosen + NOISE)
     return ArmScores(
         {name: {"absrel": each, "failure_rate": 0 * each} for name, each in errors.items()}, 1, work
     )
@@ -56,6 +72,7 @@ def test_writes_must_also_beat_a_carrier_that_never_wrote():
     real = judge_writes(others | {"residual": arm(0.2, 0.17, 2)})
     assert (real.verdict, real.reaches_gain, real.reaches_cost) == (Verdict.SUPPORTED, True, True)
     assert real.gain_share == pytest.approx(0.75)
+    assert [gain.mean for gain in real.rules["gradient"].by_site.values()] == pytest.approx([0.04, 0])
     assert judge_writes(others | {"residual": arm(0.17, 0.16)}).gain_share == pytest.approx(0.25)
     crutch = judge_writes(others | {"residual": arm(0.3, 0.2, 3)})
     assert (crutch.verdict, crutch.reaches_gain, crutch.reaches_cost) == (Verdict.PARTIAL, False, False)
