@@ -21,6 +21,7 @@ from pyvox.files import write_json
 from pyvox.model import surfaces
 from pyvox.model.classical import ReprojectAndFill
 from pyvox.model.completion.model import Completion
+from pyvox.model.floaters import without_floaters
 from pyvox.model.keyframes import Keyframe, Keyframes, make_keyframes
 from pyvox.model.scene_model import View
 from pyvox.ops.backends import choose
@@ -147,7 +148,7 @@ def _score(
 def _surface_frames(scene: Scene, cameras: Cameras) -> list[Keyframe]:
     """The measurements, if the model rests on them directly; or else what the model shows along the path."""
     if isinstance(scene.model, Completion):
-        return scene.model.keyframes.all()
+        return without_floaters(scene.model.keyframes.all())
     cameras = cameras[:: len(cameras) // 64 + 1]
     view = scene.view(cameras)
     return make_keyframes(Frames(view.color, view.depth, cameras, "ray"))

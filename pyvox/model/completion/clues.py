@@ -13,6 +13,7 @@ from torch import Tensor
 import pyvox
 from pyvox.cameras import Cameras
 from pyvox.model.completion.planes import find_planes
+from pyvox.model.floaters import trusted_points
 from pyvox.model.keyframes import Keyframe, thumbnails_of
 from pyvox.ops.fill import fill_channels
 
@@ -54,7 +55,7 @@ class Surroundings:
 
     def __init__(self, keyframes: Sequence[Keyframe]) -> None:
         self.keyframes = list(keyframes)
-        self.points = torch.cat([keyframe.points() for keyframe in keyframes])
+        self.points = trusted_points(keyframes)
         thumbnails, cameras = thumbnails_of(keyframes)
         self.scale = float(thumbnails[thumbnails > 0].median())
         self.origin = cameras.centers.mean(0)
