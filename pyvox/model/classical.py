@@ -28,7 +28,7 @@ class ReprojectAndFill:
         for index in source[measured].unique().tolist():
             pixel, distance, valid = (part[0] for part in nearest_pixels(camera, self.points[index]))
             wins = valid & (source.take(pixel) == index) & (distance <= 1.00001 * depth.take(pixel))
-            color[:, pixel[wins]] = self.keyframes[index].color.flatten(1)[:, wins] / 255
+            color[:, pixel[wins]] = self.keyframes[index].color.flatten(1)[:, wins].float() / 255
         filled = pyvox.fill(depth, camera)
         color = fill_channels(color.view(1, 3, *camera.size), measured)
         return View(torch.where(filled > 0, filled, self.constant), color, measured)

@@ -35,7 +35,7 @@ def fit_grid(
     volume = volume or measured_volume(frames, GRID)
     shape = (volume.grid,) * 3
     # What no frame saw starts as fog, which a ray into the unknown ends in.
-    density = torch.zeros(shape, device=frames.device)
+    density = frames.color.new_zeros(shape)
     if frames.depth is not None:
         cue = pyvox.depth_cue(frames.depth, frames.cameras, volume.centers, volume.voxel_size.mean())
         surface, free, seen = cue.T.reshape(3, *shape)

@@ -25,7 +25,9 @@ class Volume:
     @cached_property
     def positions(self) -> Tensor:
         """[N,3] xyz of the voxel centres, scaled to [-1,1]. N runs over z, y, x."""
-        axis = (2 * torch.arange(self.grid, device=self.bounds.device) + 1) / self.grid - 1
+        axis = (
+            2 * torch.arange(self.grid, dtype=self.bounds.dtype, device=self.bounds.device) + 1
+        ) / self.grid - 1
         return torch.cartesian_prod(axis, axis, axis).flip(-1)
 
     @cached_property

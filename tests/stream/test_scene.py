@@ -138,3 +138,20 @@ def test_sparse_depth_at_a_high_resolution():
     sparse[:, ::8, ::8] = frames.depth[:1, ::8, ::8]
     scene = scene_of(pyvox.Frames(frames.color[:1], sparse, frames.cameras[0], "ray"))
     assert absrel(scene.view(frames.cameras[0]).depth, frames.depth[:1]) < 0.05
+
+
+@pytest.mark.parametrize("model", [None, "grid"])
+def test_torchs_default_dtype_changes_nothing(model):
+    frames = generate_scan(0, frames=4, size=(12, 16))
+
+    def depth():
+        scene = pyvox.Scene(model)
+        scene.add(frames[:3])
+        return scene.view(frames[3].cameras).depth
+
+    expected = depth()
+    torch.set_default_dtype(torch.float64)
+    try:
+        torch.testing.assert_close(depth(), expected, rtol=0.02, atol=0)
+    finally:
+        torch.set_default_dtype(torch.float32)

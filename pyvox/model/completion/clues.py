@@ -83,7 +83,7 @@ class Surroundings:
         origin, directions = coarse_camera.centers[0], coarse_camera.rays()[1][0]
         coarse = F.avg_pool2d(filled, CELL)
         seen = F.avg_pool2d((nearest < torch.inf).float(), CELL)
-        probes = torch.linspace(-1.2, 1.6, PROBES, device=origin.device)[:, None, None]
+        probes = torch.linspace(-1.2, 1.6, PROBES, dtype=origin.dtype, device=origin.device)[:, None, None]
         along = self._cues(origin + probes.exp()[..., None] * directions, 0.08)
         clear = torch.where((along[:, 1] > 0.6) & (probes < coarse + 1), probes + 0.1, -LOG_RANGE).amax(
             0, True
@@ -104,7 +104,7 @@ class Surroundings:
 
         ahead = directions @ coarse_camera.cam_to_world[0, :3, 2]
         rise = directions @ self.planes.up
-        rows = torch.linspace(-1, 1, len(rise), device=rise.device)[:, None].expand_as(rise)
+        rows = torch.linspace(-1, 1, len(rise), dtype=rise.dtype, device=rise.device)[:, None].expand_as(rise)
         views = torch.full_like(rise, len(self.keyframes) ** -0.5)
         maps = torch.cat([torch.stack([rise, 3 * (1 - ahead), rows, views]), seen, _remoteness(seen), clear])
         maps = torch.cat([maps, along.flatten(0, 1)])
@@ -140,7 +140,7 @@ class Surroundings:
         planes = self.planes
         level, height = planes.normals @ planes.up, (planes.normals @ origin - planes.offsets).clamp(-2, 2)
         traits = torch.stack([3 * planes.shares.sqrt(), 3 * planes.behind.sqrt(), level, height], 1)
-        return torch.block_diag(torch.eye(FREE_FORM, device=origin.device), traits)
+        return torch.block_diag(torch.eye(FREE_FORM).to(traits), traits)
 
 
 def resize(maps: Tensor, size: Sequence[int]) -> Tensor:

@@ -22,7 +22,7 @@ AGREEMENT = 0.03  # Relative difference up to which a depth counts as the measur
 
 class Completion:
     def __init__(self, refiner: Refiner, keyframes: Keyframes | None = None) -> None:
-        self.refiner, self.keyframes = copy.deepcopy(refiner).eval(), keyframes or Keyframes()
+        self.refiner, self.keyframes = copy.deepcopy(refiner).float().eval(), keyframes or Keyframes()
         self._latest: Surroundings | None = None
 
     def add(self, frames: Frames) -> None:

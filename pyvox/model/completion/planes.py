@@ -50,7 +50,9 @@ def find_planes(sketches: Tensor, poses: Tensor) -> Planes:
         height = points @ fitted[best] - offsets[best]
         out.normals[index], out.offsets[index], out.shares[index] = fitted[best], offsets[best], share
         out.behind[index] = weights[height < -3 * tolerance].sum()
-        out.supports[index] = points[own[torch.linspace(0, len(own) - 1, SUPPORTS, device=own.device).long()]]
+        out.supports[index] = points[
+            own[torch.linspace(0, len(own) - 1, SUPPORTS, dtype=torch.float32, device=own.device).long()]
+        ]
         unclaimed *= (height.abs() > 2 * tolerance) | (normals @ fitted[best] < 0.7)
     return out._replace(up=_find_up(out, poses))
 
@@ -59,7 +61,13 @@ def _spread(count: int, most: int, device: torch.device) -> Tensor:
     """At most `most` of `count` indices, by the golden ratio, so that they follow no row or column."""
     if count <= most:
         return torch.arange(count, device=device)
-    return (torch.arange(most, device=device) * 0.6180339887).frac().mul(count).long().clamp(max=count - 1)
+    return (
+        (torch.arange(most, dtype=torch.float32, device=device) * 0.6180339887)
+        .frac()
+        .mul(count)
+        .long()
+        .clamp(max=count - 1)
+    )
 
 
 def _oriented_points(sketches: Tensor, centers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
