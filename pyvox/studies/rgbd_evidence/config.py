@@ -67,8 +67,8 @@ PRESETS = {
     ),
     "laptop": Config(
         DataConfig({"train": 24, "validation": 8, "test": 16}, size=(48, 60)),
-        Optimization(1500, 1e-2, "cosine", warmup=50),
-        checkpoints=(50, 100, 200, 300, 600, 900, 1200),
+        Optimization(3000, 1e-2, "cosine", warmup=50),
+        checkpoints=(50, 100, 200, 300, 600, 900, 1200, 1800, 2400, 2700),
         both_contexts=False,
     ),
     "full": Config(),
