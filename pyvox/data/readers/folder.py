@@ -45,7 +45,7 @@ class Folder:
     def file(self, relative: str) -> Path | None:
         """The file at a path that may have been written on Windows, if it is there."""
         *parents, name = relative.replace("\\", "/").split("/")
-        folder = Folder(Path("/")) if relative.startswith("/") else self
+        folder = self / "/" if relative.startswith("/") else self
         for parent in parents:
             folder = folder / parent
         return path if os.path.isfile(path := folder._entry(name)) else None  # noqa: PTH113 (never raises)

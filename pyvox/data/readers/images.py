@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageFile, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from pyvox.data.readers.limits import MAX_PIXELS, check_pixels
 from pyvox.data.resample import Size
@@ -91,6 +91,11 @@ def _checked(array: Any, path: Path) -> Any:
 
 def read_array(path: Path) -> np.ndarray:
     with _open(path) as image:
+        if isinstance(image, ImageFile.ImageFile) and (image.format, image.mode) == ("PPM", "I"):
+            # Pillow stretches a PGM's stated maximum to 65535, which would change the depth's unit.
+            arguments = image.tile[0][3]
+            if isinstance(arguments, tuple):
+                return (np.asarray(image) * (arguments[-1] / 65535)).round().astype(np.uint16)
         return np.asarray(image)
 
 

@@ -11,6 +11,7 @@ from pyvox.data.resample import Size
 from pyvox.errors import InputError
 
 VGA = (480, 640)
+OFF_CENTRE = 0.12  # As a share of the side. A principal point farther out is for images of another size.
 
 
 class Distortion(Protocol):
@@ -55,6 +56,8 @@ class Lens:
             raise InputError(f"{origin}: the intrinsics are not finite and invertible")
         if np.abs(matrix[2, :2]).max() > 0.5 * abs(matrix[2, 2]):
             raise InputError(f"{origin}: the intrinsics should end in the row 0 0 1; are they transposed?")
+        if np.abs(matrix[:2, 2]).max() <= abs(matrix[2, 2]) and np.abs(matrix).max() < 10 * abs(matrix[2, 2]):
+            raise InputError(f"{origin}: the intrinsics must be in pixels, not shares of the image's sides")
         if size is not None and min(size) < 1:
             raise InputError(f"{origin}: {size[0]}×{size[1]} is not an image size")
         return cls(tuple(matrix.ravel().tolist()), str(origin), size)
@@ -88,7 +91,7 @@ class Lens:
 
     def likeliest_size(self, sizes: list[Size]) -> Size:
         """The first size, unless the principal point shows that the matrix is for another."""
-        return sizes[0] if self.off_centre(sizes[0]) < 0.12 else min(sizes, key=self.off_centre)
+        return sizes[0] if self.off_centre(sizes[0]) <= OFF_CENTRE else min(sizes, key=self.off_centre)
 
     def at(self, size: Size) -> np.ndarray:
         """The matrix for the same field of view at another size."""

@@ -82,6 +82,9 @@ def _owners(count: int, numbers: list[int], labels: Sequence[int] | None) -> Seq
     step = math.gcd(*(number - numbers[0] for number in numbers)) or 1
     if (numbers[-1] - numbers[0]) // step + 1 == count:
         return range(numbers[0], numbers[-1] + 1, step)
-    if numbers[0] == 0 and numbers[-1] < count:
+    # Frames 0, 6, 12 are those lines of a full list, or the first three of a thinned one. Only images
+    # without gaps, or that reach the list's end, rule out the second.
+    widest = np.diff(numbers).max(initial=1)
+    if numbers[0] == 0 and numbers[-1] < count and (widest == 1 or count <= numbers[-1] + widest):
         return range(count)
     return None

@@ -16,7 +16,7 @@ from pyvox.cameras import Cameras
 from pyvox.data.frames import Frames, Skipped
 from pyvox.data.readers import images, layouts, poses, text, video
 from pyvox.data.readers.decode import Decoder
-from pyvox.data.readers.lens import Lens, same_shape
+from pyvox.data.readers.lens import OFF_CENTRE, Lens, same_shape
 from pyvox.data.readers.limits import check_frames, check_pixels
 from pyvox.data.readers.scan import Scan, Shot, VideoFrame, no_poses
 from pyvox.data.readers.stored import StoredFrames
@@ -162,10 +162,10 @@ def _with_lenses(
     @cache
     def sized(lens: Lens, *sizes: Size) -> Lens:
         size = lens.likeliest_size([*sizes, *scan.usual_sizes])
-        if not (lens.size or given) and lens.off_centre(size) > 0.4:
+        if not (lens.size or given) and lens.off_centre(size) > OFF_CENTRE:
             raise InputError(
                 f"{lens.origin}: the principal point does not fit images of {sizes[0][0]}×{sizes[0][1]}. "
-                "If they were resized, give the intrinsics that they have now (intrinsics=)"
+                "If they were resized or cropped, give intrinsics=(fx, fy, cx, cy) as they are now"
             )
         return lens.sized(size)
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pyvox.data.frames import Skipped
+from pyvox.data.readers.folder import Folder
 from pyvox.data.readers.lens import Lens
 from pyvox.errors import InputError
 
@@ -49,6 +50,11 @@ def no_poses(path: Path, detail: str) -> InputError:
         f"{path} has no camera poses: {detail}. pyvox does not track the camera; compute poses first, "
         "for example with Open3D's reconstruction system (RGB-D) or COLMAP (colour only)"
     )
+
+
+def mentions_depth(folder: Folder) -> bool:
+    """Whether depth was recorded. If so, and it is not where the layout keeps it, reading must fail."""
+    return bool(folder.matching(".*depth.*"))
 
 
 def numbered_shots(

@@ -117,6 +117,14 @@ def field(record: dict[str, Any], key: str, where: object) -> float:
     return value
 
 
+def positive(record: dict[str, Any], key: str, where: object, default: float | None = None) -> float:
+    """A field that must be above 0, and may be absent if it has a default."""
+    value = default if default and key not in record else field(record, key, where)
+    if value <= 0:
+        raise InputError(f"{where}: {key} must be positive")
+    return value
+
+
 def array(value: Any, where: object) -> np.ndarray:
     """Nested lists of numbers, with NaN for null."""
     try:

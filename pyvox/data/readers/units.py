@@ -42,7 +42,7 @@ def check_units(
         return
 
     # Depth that is k times too large disagrees across views exactly as if the cameras had moved 1/k as far.
-    strides = torch.tensor([1.0, 0.0, *(known / scale for known in KNOWN_SCALES)])
+    strides = depth.new_tensor([1.0, 0.0, *(known / scale for known in KNOWN_SCALES)])
     errors = torch.stack([_disagreement(depth[pair], cameras[pair], strides) for pair in moved])
     stated, unmoved, *others = errors.nan_to_num(1.0).quantile(0.5, 0).tolist()
     best = int(np.argmin(others))
@@ -71,7 +71,7 @@ def check_positions(root: Path, cameras: Cameras) -> None:
 def _check_convention(root: Path, depth: Tensor, cameras: Cameras, pairs: list[list[int]]) -> None:
     def error(poses: Tensor) -> float:
         posed = Cameras(cameras.intrinsics, poses, cameras.size)
-        errors = torch.cat([_disagreement(depth[pair], posed[pair], torch.ones(1)) for pair in pairs])
+        errors = torch.cat([_disagreement(depth[pair], posed[pair], depth.new_ones(1)) for pair in pairs])
         return float(errors.nan_to_num(1.0).quantile(0.5))
 
     poses = cameras.cam_to_world
@@ -80,7 +80,7 @@ def _check_convention(root: Path, depth: Tensor, cameras: Cameras, pairs: list[l
     mistakes = {
         "be world-to-camera; invert them": torch.linalg.inv(poses),
         "have the other axes (OpenGL or OpenCV); negate their second and third columns": (
-            poses * torch.tensor(OPENGL_TO_OPENCV)
+            poses * poses.new_tensor(OPENGL_TO_OPENCV)
         ),
     }
     best, mistake = min((error(corrected), mistake) for mistake, corrected in mistakes.items())

@@ -52,17 +52,19 @@ def find(path: Path, layout: str | None) -> tuple[Path, Scan]:
         raise InputError(f"{path} {cause}")
     # Absolute, because pixels are read later, perhaps from another working directory.
     folder = Folder(path.absolute())
-    if layout is None and not _recognised(folder):
-        folder = _only_scan_in(folder)
+    if not _recognised(folder):
+        folder = _only_scan_in(folder, layout)
     return folder.path, _MODULES[layout or _recognised(folder) or ""].scan(folder)
 
 
-def _only_scan_in(folder: Folder) -> Folder:
+def _only_scan_in(folder: Folder, layout: str | None) -> Folder:
     inside = [child for child in folder.matching("(?!__macosx$).*") if child.is_dir() and is_scan(child)]
     if len(inside) == 1:
         return Folder(inside[0])
     if inside:
         raise InputError(f"{folder.path} holds {len(inside)} recordings; choose one, such as {inside[0]}")
+    if layout:  # Its reader says what is missing.
+        return folder
     holders = [folder, *(folder / name for name in ("images", "image", "color", "rgb"))]
     if any(holder.matching(rf".*(?:{COLOR}|\.mp4|\.mov|\.mkv|\.bag)") for holder in holders):
         raise no_poses(folder.path, f"its layout is unknown (known: {', '.join(LAYOUTS)})")

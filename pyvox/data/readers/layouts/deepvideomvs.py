@@ -3,7 +3,7 @@
 from pyvox.data.readers import poses, text
 from pyvox.data.readers.folder import COLOR, DEPTH, NUMBER, Folder
 from pyvox.data.readers.lens import Lens
-from pyvox.data.readers.scan import Scan, no_poses, numbered_shots
+from pyvox.data.readers.scan import Scan, mentions_depth, no_poses, numbered_shots
 
 
 def matches(folder: Folder) -> bool:
@@ -17,4 +17,5 @@ def scan(folder: Folder) -> Scan:
     colors, depths = (folder / "images").numbered(NUMBER + COLOR), (folder / "depth").numbered(NUMBER + DEPTH)
     by_frame = poses.assign(rows.reshape(-1, 4, 4), [*colors, *depths], trajectory)
     lens = Lens.from_file(calibration) if calibration else None
-    return Scan(numbered_shots(by_frame, colors, depths, lens), why_no_lens="K.txt is missing")
+    shots = numbered_shots(by_frame, colors, depths, lens)
+    return Scan(shots, has_depth=mentions_depth(folder), why_no_lens="K.txt is missing")

@@ -37,9 +37,13 @@ def scan(folder: Folder) -> Scan:
         raise InputError(f'{path}: every frame needs a "file_path"')
     # COLMAP lists frames in the order that it registered them; their names hold the order of capture.
     frames = sorted(frames, key=lambda frame: re.sub(r"\d+", lambda n: n[0].zfill(20), frame["file_path"]))
+    # instant-ngp's dialect has its own key for depth, and states metres per unit.
+    frames = [{"depth_file_path": frame.get("depth_path")} | frame for frame in frames]
+    has_depth = any(frame["depth_file_path"] for frame in frames)
     return Scan(
         [_shot(folder, path, shared | frame) for frame in frames],
-        has_depth=any(frame.get("depth_file_path") for frame in frames),
+        depth_scale=1 / text.positive(shared, "integer_depth_scale", path, 0.001) if has_depth else 1000,
+        has_depth=has_depth,
         why_no_lens=f"transforms.json lacks one of {', '.join(_INTRINSICS)}",
     )
 

@@ -8,14 +8,14 @@ import numpy as np
 from pyvox.data.readers import poses, text
 from pyvox.data.readers.folder import COLOR, DEPTH, NUMBER, Folder
 from pyvox.data.readers.lens import VGA, Lens
-from pyvox.data.readers.scan import Scan, no_poses, numbered_shots
+from pyvox.data.readers.scan import Scan, mentions_depth, no_poses, numbered_shots
 from pyvox.errors import InputError
 
 _COLOR_FOLDERS = ("image", "color", "rgb")
 
 
 def matches(folder: Folder) -> bool:
-    return "depth" in folder and any(name in folder for name in _COLOR_FOLDERS)
+    return any(name in folder for name in _COLOR_FOLDERS) and bool(folder.matching(r"depth|.*traj.*\.log"))
 
 
 def scan(folder: Folder) -> Scan:
@@ -25,23 +25,28 @@ def scan(folder: Folder) -> Scan:
     colors = (folder / color_folder).numbered(NUMBER + COLOR)
     depths = (folder / "depth").numbered(NUMBER + DEPTH)
     by_frame = poses.assign(matrices, [*colors, *depths], trajectory, labels)
+    lens, scale, problem = None, 1000.0, ""
     try:
-        return Scan(numbered_shots(by_frame, colors, depths, _lens(folder)))
+        lens, scale = _camera(folder)
     except InputError as error:  # The caller may give intrinsics instead.
-        return Scan(numbered_shots(by_frame, colors, depths, None), why_no_lens=str(error))
+        problem = str(error)
+    shots = numbered_shots(by_frame, colors, depths, lens)
+    return Scan(shots, depth_scale=scale, has_depth=mentions_depth(folder), why_no_lens=problem)
 
 
-def _lens(folder: Folder) -> Lens:
-    """The default serves only if no file so much as looks like intrinsics."""
+def _camera(folder: Folder) -> tuple[Lens, float]:
+    """The lens and depth units per metre. The default serves only if no file so much as looks like intrinsics."""
     named = folder.matching(r".*intrinsic.*\.(?:json|txt)|camera.*\.json|k\.txt")
-    lenses = {}
+    lenses, scale = {}, 1000.0
     for path in folder.matching(r".*\.(?:json|txt)"):
         content = text.read_text(path) if path.suffix.lower() == ".json" else ""
         if (path in named or "intrinsic_matrix" in content) and '"extrinsic"' not in content:
             lenses[Lens.from_file(path)] = path.name
+            if content:  # Open3D's RealSense reader states the unit here: 4000 for an L515.
+                scale = text.positive(text.json_object(path), "depth_scale", path, scale)
     if len(lenses) > 1:
         raise InputError(f"{' and '.join(lenses.values())} hold different intrinsics")
-    return next(iter(lenses), Lens.pinhole(525, 525, 319.5, 239.5, "Redwood's default", VGA))
+    return next(iter(lenses), Lens.pinhole(525, 525, 319.5, 239.5, "Redwood's default", VGA)), scale
 
 
 def _trajectory(folder: Folder) -> Path:

@@ -3,7 +3,7 @@
 from pyvox.data.readers import poses, text
 from pyvox.data.readers.folder import COLOR, DEPTH, Folder
 from pyvox.data.readers.lens import Lens
-from pyvox.data.readers.scan import Scan, no_poses, numbered_shots
+from pyvox.data.readers.scan import Scan, mentions_depth, no_poses, numbered_shots
 from pyvox.errors import InputError
 
 _CAMERA = {"fx": 600, "fy": 600, "cx": 599.5, "cy": 339.5, "h": 680, "w": 1200, "scale": 6553.5}
@@ -28,8 +28,8 @@ def scan(folder: Folder) -> Scan:
     camera, origin = (text.json_object(path).get("camera"), path) if path else (_CAMERA, "Replica's default")
     if not isinstance(camera, dict):
         raise InputError(f'{path} lacks "camera"')
-    fx, fy, cx, cy, height, width, scale = (text.field(camera, key, origin) for key in _CAMERA)
-    if scale <= 0:
-        raise InputError(f"{path}: scale must be positive")
+    fx, fy, cx, cy, height, width = (text.field(camera, key, origin) for key in list(_CAMERA)[:6])
+    scale = text.positive(camera, "scale", origin)
     lens = Lens.pinhole(fx, fy, cx, cy, origin, (int(height), int(width)))
-    return Scan(numbered_shots(by_frame, colors, depths, lens), depth_scale=scale)
+    has_depth = mentions_depth(folder) or mentions_depth(results)
+    return Scan(numbered_shots(by_frame, colors, depths, lens), depth_scale=scale, has_depth=has_depth)

@@ -3,7 +3,7 @@
 from pyvox.data.readers import poses
 from pyvox.data.readers.folder import COLOR, DEPTH, NUMBER, Folder
 from pyvox.data.readers.lens import VGA, Lens
-from pyvox.data.readers.scan import Scan, no_poses, numbered_shots
+from pyvox.data.readers.scan import Scan, mentions_depth, no_poses, numbered_shots
 
 
 def matches(folder: Folder) -> bool:
@@ -24,7 +24,7 @@ def scan(folder: Folder) -> Scan:
     )
     # The exporter can resize the images, but always writes the sensors' own intrinsics.
     missing = f"intrinsic/intrinsic_{'depth' if color_lens else 'color'}.txt is missing"
-    return Scan(shots, why_no_lens=missing, usual_sizes=((968, 1296), VGA))
+    return Scan(shots, has_depth=mentions_depth(folder), why_no_lens=missing, usual_sizes=((968, 1296), VGA))
 
 
 def _lens(folder: Folder, kind: str) -> Lens | None:
