@@ -151,7 +151,7 @@ class ScanFolder(Dataset):
             for scan in _find_scans(self.root, SEARCH_DEPTH)
         } or {self.root.name: self.root}
         self.names = tuple(self._paths)
-        self._options: dict[str, Any] = {"size": size and tuple(size), **options}
+        self._options: dict[str, Any] = {"size": size, **options}
         self._scans: dict[str, Frames] = {}
         # With no scan in sight, this raises the reader's account of what is missing.
         self.length(self.names[0])
@@ -164,7 +164,10 @@ class ScanFolder(Dataset):
         return self._scan(name)[slice(None) if indices is None else list(indices)]
 
     def describe(self) -> dict[str, Any]:
-        options = {key: np.asarray(value).tolist() for key, value in self._options.items()}
+        options = {
+            key: Path(value).name if isinstance(value, os.PathLike) else np.asarray(value).tolist()
+            for key, value in self._options.items()
+        }
         return {"source": "scans", "folder": self.root.name, **options}
 
     def _scan(self, name: str) -> Frames:
@@ -187,7 +190,7 @@ def _find_scans(folder: Path, depth: int) -> Iterator[Path]:
         yield folder
     elif depth:
         for child in sorted(folder.iterdir()):
-            if child.is_dir() and not child.name.startswith((".", "__MACOSX")):
+            if child.is_dir() and not child.name.startswith((".", "__MACOSX", "lost+found")):
                 yield from _find_scans(child, depth - 1)
 
 

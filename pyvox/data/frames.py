@@ -78,6 +78,8 @@ class Frames:
                 f"the cameras are for images of {cameras.size}, but the images are "
                 f"{' and '.join(map(str, sorted(sizes)))}; use cameras.resized(size)"
             )
+        if len(sizes) == 2 and min(sizes) == max(sizes)[::-1]:
+            raise InputError(f"the images are {min(sizes)} and {max(sizes)}; is one transposed or turned?")
         cameras = cameras.to(torch.float32).to(color.device)
         if axes == "opengl":
             poses = cameras.cam_to_world * cameras.cam_to_world.new_tensor(OPENGL_TO_OPENCV)
@@ -188,10 +190,11 @@ class Frames:
 
 
 def _tensor(array: Tensor | np.ndarray) -> Tensor:
-    # Torch takes neither negative strides, as in bgr[..., ::-1], nor read-only memory.
-    return (
-        array if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements=["C", "W"]))
-    )
+    if isinstance(array, Tensor):
+        return array
+    # Torch takes no negative strides, as in bgr[..., ::-1], read-only memory or big-endian numbers.
+    array = np.asarray(array)
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
 
 
 def _as_color(value: Tensor | np.ndarray, cameras: Cameras) -> Tensor:

@@ -113,5 +113,5 @@ class PriceTable:
             return cls.from_json(json.loads(Path(path).read_bytes()))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not valid JSON: {error}") from error

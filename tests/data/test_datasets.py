@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 
@@ -72,3 +73,9 @@ def test_without_a_path_the_data_set_is_generated():
 def test_bad_input_is_refused(tmp_path, call, message):
     with pytest.raises(InputError, match=message):
         call(tmp_path)
+
+
+def test_any_reader_option_is_described_as_json(tmp_path, save_room):
+    save_room(tmp_path, 0, 2)
+    described = ScanFolder(tmp_path, size=np.array(SIZE), intrinsics=tmp_path / "K.txt").describe()
+    assert json.loads(json.dumps(described)).items() >= {"size": [24, 32], "intrinsics": "K.txt"}.items()

@@ -115,3 +115,10 @@ def test_resizing_leaves_a_slanted_plane_where_it_was(size):
     depth = 2 / (cameras(1).rays()[1] @ normal)
     small = Frames(COLOR[:1], depth, cameras(1), "ray").resized(size)
     assert (small.cameras.unproject(small.depth) @ normal - 2).abs().max() < 1e-3
+
+
+def test_big_endian_depth_is_read_and_transposed_depth_refused():
+    cameras, color = Cameras(np.eye(3), np.eye(4), (4, 6)), torch.zeros(1, 3, 4, 6)
+    assert (Frames(color, np.full((1, 4, 6), 2, ">f4"), cameras, "ray").depth == 2).all()
+    with pytest.raises(InputError, match="transposed"):
+        Frames(color, torch.ones(1, 6, 4), cameras, "ray")
