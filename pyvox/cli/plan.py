@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from pyvox.cli.scans import DepthScale, Intrinsics, Layout, advice_as_flags
+
 
 def plan(
     path: Annotated[Path, typer.Argument(help="A posed scan. The rules of pose and time need no depth.")],
@@ -22,6 +24,9 @@ def plan(
         Path | None,
         typer.Option(help="The drawing (.png, .svg or .pdf). Default: plan.png, or plan-2.png, ..."),
     ] = None,
+    layout: Layout = None,
+    intrinsics: Intrinsics = None,
+    depth_scale: DepthScale = None,
 ) -> None:
     """Say which frames deserve a depth reading, and draw them on the camera path."""
     import itertools
@@ -36,7 +41,8 @@ def plan(
         out = next(name for name in names if not name.exists())
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--out must end in .png, .svg or .pdf, got {out}")
-    frames = pyvox.read(path)
+    with advice_as_flags():
+        frames = pyvox.read(path, layout=layout, intrinsics=intrinsics, depth_scale=depth_scale)
     for frame in frames.skipped:
         typer.echo(f"Left out {frame}", err=True)
     chosen = pyvox.choose_frames(frames, budget, rule, measured=measured or (), seed=seed)

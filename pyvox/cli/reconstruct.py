@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pyvox.cli.scans import DepthScale, Intrinsics, Layout, MinConfidence, advice_as_flags
+from pyvox.errors import InputError
+
 if TYPE_CHECKING:
     from pyvox import Frames, Scene
 
@@ -18,12 +21,10 @@ def reconstruct(
     start: Annotated[int | None, typer.Option(help="The first frame, from 0.")] = None,
     stop: Annotated[int | None, typer.Option(help="The frame to stop before.")] = None,
     stride: Annotated[int, typer.Option(help="Take every so many frames.")] = 1,
-    layout: Annotated[str | None, typer.Option(help="The layout, if it is not recognised.")] = None,
-    intrinsics: Annotated[
-        tuple[float, float, float, float] | None,
-        typer.Option(help="fx fy cx cy, in place of the scan's own."),
-    ] = None,
-    depth_scale: Annotated[float | None, typer.Option(help="Stored depth units per metre.")] = None,
+    layout: Layout = None,
+    intrinsics: Intrinsics = None,
+    depth_scale: DepthScale = None,
+    min_confidence: MinConfidence = None,
     model: Annotated[str | None, typer.Option(help='"grid", or a file from `pyvox train`.')] = None,
     controller: Annotated[
         str | None,
@@ -39,28 +40,37 @@ def reconstruct(
     import re
 
     import pyvox
-    from pyvox.errors import InputError
     from pyvox.studies.ranks import choose_device
 
     sides = re.fullmatch(r"(\d+)[x×X, ](\d+)", size)
     if not sides and size != "native":
         raise InputError(f"--size must be HEIGHTxWIDTH, such as 128x160, or native; got {size!r}")
-    frames = pyvox.read(
-        path,
-        (int(sides[1]), int(sides[2])) if sides else None,
-        start=start,
-        stop=stop,
-        stride=stride,
-        layout=layout,
-        intrinsics=intrinsics,
-        depth_scale=depth_scale,
-    )
+    if not (out / "scene.safetensors").exists():  # Written first, so without it the others are not ours.
+        refuse_to_replace(out)
+    with advice_as_flags():
+        frames = pyvox.read(
+            path,
+            (int(sides[1]), int(sides[2])) if sides else None,
+            start=start,
+            stop=stop,
+            stride=stride,
+            layout=layout,
+            intrinsics=intrinsics,
+            depth_scale=depth_scale,
+            min_confidence=min_confidence,
+        )
 
     def new_scene() -> "Scene":
         chosen = choose_device(device)
         return pyvox.Scene(model, controller=controller, budget=budget, prices=prices, device=chosen)
 
     run(frames, out, path.resolve().name, new_scene)
+
+
+def refuse_to_replace(out: Path) -> None:
+    for name in ("scene.safetensors", "mesh.ply", "points.ply", "results.json", "report.html"):
+        if (out / name).exists():
+            raise InputError(f"{out / name} is other work, and would be replaced; choose another --out")
 
 
 def run(frames: "Frames", out: Path, name: str, new_scene: Callable[[], "Scene"]) -> None:

@@ -7,8 +7,9 @@ import typer
 def train(
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
     model: Annotated[
-        str, typer.Option(help="carrier, streaming, controller, or refiner: the model of pyvox.Scene.")
-    ] = "carrier",
+        str | None,
+        typer.Option(help="carrier (default), streaming, controller, or refiner: the model of pyvox.Scene."),
+    ] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML file of changes to the defaults.")] = None,
     data: Annotated[Path | None, typer.Option(help="A folder of scans, in place of generated rooms.")] = None,
     weights: Annotated[Path | None, typer.Option(help="A saved model to start from, or shipped.")] = None,
@@ -16,14 +17,24 @@ def train(
 ) -> None:
     """Train a model, and write model.safetensors. Under torchrun, train data-parallel."""
     from pyvox.config import read_config
+    from pyvox.errors import InputError
     from pyvox.model.completion.refiner import SHIPPED
     from pyvox.studies.ranks import choose_device
     from pyvox.train import run
 
     if weights == Path("shipped"):
+        if model not in (None, "refiner"):
+            raise InputError(f"the shipped weights are a refiner's, but --model is {model}")
         model, weights = "refiner", SHIPPED
-    settings = run.default_config(model, fine_tuning=weights is not None)
-    settings = settings if config is None else read_config(config, settings)
+
+    def settings_for(kind: str) -> run.TrainConfig:
+        defaults = run.default_config(kind, fine_tuning=weights is not None)
+        return defaults if config is None else read_config(config, defaults)
+
+    # The file may name the model, whose defaults then lie under its other keys.
+    settings = settings_for(model or settings_for("carrier").model)
+    if model not in (None, settings.model):
+        raise InputError(f'{config} has model = "{settings.model}", but the options ask for {model}')
     history = run.train(settings, out, scans=data, weights=weights, device=choose_device(device))
     if run.is_first_rank():
         for row in history.evaluations:
