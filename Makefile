@@ -48,8 +48,11 @@ package-check: $(INSTALLED)
 		env/bin/pyvox demo --out out; env/bin/python -c "import pyvox.kernels"; test -s out/report.html
 
 # Offline, with the packages that $(PYTHON) already has: the op tests on CUDA, then the GPU benchmarks.
+# The tests mostly wait for Triton's compiler, so several share the card.
+GPU_WORKERS ?= 8
 gpu-check:
 	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'make gpu-check needs an NVIDIA GPU')"
 	$(PYTHON) setup.py -q build --build-base build/gpu --build-lib build/gpu/lib
-	$(PYTHON) -m pytest -q -o pythonpath="build/gpu/lib ." tests/ops tests/test_cuda.py -k "triton or cuda or gpu"
+	$(PYTHON) -m pytest -q -o pythonpath="build/gpu/lib ." -n $(GPU_WORKERS) --dist worksteal \
+		tests/ops tests/test_cuda.py -k "triton or cuda or gpu"
 	$(PYTHON) -m pytest -q -o pythonpath="build/gpu/lib ." benchmarks/test_ops.py -k Gpu --benchmark-quiet $(BENCH)

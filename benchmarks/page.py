@@ -18,16 +18,26 @@ def describe(timing):
     return time if peak is None or peak < 1e6 else f"{time}, {peak / 1e6:,.0f} MB"
 
 
+def floors(row):
+    """A floor is one number, against the fastest baseline, or a number for each baseline by name."""
+    if not isinstance(row["floor"], dict):
+        return f"{row['floor']}×{' MISSED' * (row['ratio'] < row['floor'])}" if row["floor"] else ""
+    ratios = {label: t["seconds"] / row["timings"]["pyvox"]["seconds"] for label, t in row["timings"].items()}
+    return "; ".join(
+        f"{label} {ratios[label]:.1f}× of {floor}×{' MISSED' * (ratios[label] < floor)}"
+        for label, floor in row["floor"].items()
+    )
+
+
 def cells(row):
     """Case, ratio, floor, pyvox and the others."""
     ours = row["timings"]["pyvox"]
     others = "; ".join(f"{label} {describe(t)}" for label, t in row["timings"].items() if label != "pyvox")
-    floor = f"{row['floor']}×{' MISSED' * (row['ratio'] < row['floor'])}" if row["floor"] else ""
     traffic = f", {row['least_bytes'] / ours['seconds'] / 1e9:.1f} GB/s" if row["least_bytes"] else ""
     return [
         row["name"],
         f"{row['ratio']:.1f}×" if row["ratio"] else "",
-        floor,
+        floors(row),
         describe(ours) + traffic,
         others,
     ]

@@ -36,18 +36,20 @@ AWKWARD = [
     ("depth_cue 3 views × 1,000 points", w.depth_cue, (3, 1000), 3),
     ("reproject 1 view × 1,000 points", w.reproject, (1, 1000), 3),
 ]
-GPU = [  # The floor is against torch.compile or eager, whichever is faster.
-    ("render 16³ × 1,024 rays × 64", w.render, (16, (32, 32), 64), None),
-    ("render 32³ × 20,480 rays × 64", w.render, (32, (128, 160), 64), 4),
-    ("render 128³ × 640×480 rays × 128", w.render, (128, (480, 640), 128), 4),
-    ("render 256³ × 1920×1080 rays × 256", w.render, (256, (1080, 1920), 256), 4),
-    ("lift 3 views × 8 channels × 16³", w.lift, (3, 8, (16,)), None),
-    ("lift 12 views × 8 channels × 32³", w.lift, (12, 8, (32,)), 3),
-    ("lift 12 views × 32 channels × 64³", w.lift, (12, 32, (64,)), 3),
-    ("lift 50 views × 64 channels × 128³", w.lift, (50, 64, (128,)), 3),
-    ("write 4,096 tokens × 8 × 16", w.write, (4096, 8, 16), None),
-    ("write 262,144 tokens × 32 × 64", w.write, (262144, 32, 64), 1.5),
-    ("write 2,097,152 tokens × 32 × 64", w.write, (2097152, 32, 64), 1.5),
+LAUNCH, GPU_WRITE = {"eager": 2}, {"eager": 2, "compiled": 1.5}
+GPU_RENDER, GPU_LIFT = {"eager": 10, "compiled": 4}, {"eager": 5, "compiled": 3}
+GPU = [
+    ("render 16³ × 1,024 rays × 64", w.render, (16, (32, 32), 64), LAUNCH),
+    ("render 32³ × 20,480 rays × 64", w.render, (32, (128, 160), 64), GPU_RENDER),
+    ("render 128³ × 640×480 rays × 128", w.render, (128, (480, 640), 128), GPU_RENDER),
+    ("render 256³ × 1920×1080 rays × 256", w.render, (256, (1080, 1920), 256), GPU_RENDER),
+    ("lift 3 views × 8 channels × 16³", w.lift, (3, 8, (16,)), LAUNCH),
+    ("lift 12 views × 8 channels × 32³", w.lift, (12, 8, (32,)), GPU_LIFT),
+    ("lift 12 views × 32 channels × 64³", w.lift, (12, 32, (64,)), GPU_LIFT),
+    ("lift 50 views × 64 channels × 128³", w.lift, (50, 64, (128,)), GPU_LIFT),
+    ("write 4,096 tokens × 8 × 16", w.write, (4096, 8, 16), LAUNCH),
+    ("write 262,144 tokens × 32 × 64", w.write, (262144, 32, 64), GPU_WRITE),
+    ("write 2,097,152 tokens × 32 × 64", w.write, (2097152, 32, 64), GPU_WRITE),
 ]
 LARGEST_TEMPORARY = 2**28  # Elements. A larger baseline runs in parts.
 
@@ -74,6 +76,8 @@ def run_case(compare, case, backward, device):
             torch.compile(work.op, fullgraph=True, dynamic=False), backward, "reference", parts
         ),
     }
+    if floor is LAUNCH:
+        del contenders["compiled"]
     beside = {"reassociated": work.runner(w.reassociated_write, backward)} if build is w.write else None
     if build is w.render and device == "cpu" and case in HEADLINE:
         beside = {"split": work.runner(w.split_render, backward, "reference")}
