@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 .PHONY: demo test lint bench build sanitize package-check gpu-check
 
 demo: build
-	$(BIN)/pyvox demo --out out
+	$(BIN)/pyvox demo --out out/demo
 
 test: build
 	$(BIN)/pytest -q -n auto --dist worksteal

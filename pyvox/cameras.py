@@ -79,7 +79,8 @@ class Cameras:
         if isinstance(index, tuple) and len(self.shape) == 2:
             raise TypeError("index a batch of cameras one axis at a time, as in cameras[scene][views]")
         if not isinstance(index, slice | Integral):
-            index = torch.as_tensor(index) if torch.as_tensor(index).numel() else slice(0)
+            index = torch.as_tensor(index, device=self.device)
+            index = index if index.numel() else slice(0)
         intrinsics, poses = self.intrinsics[index], self.cam_to_world[index]
         if poses.ndim == 2:
             intrinsics, poses = intrinsics[None], poses[None]
