@@ -11,7 +11,7 @@ namespace pyvox::PYVOX_ISA::harmonic {
 class DirectSolver {
   public:
     DirectSolver(int64_t height, int64_t width)
-        : height_(height), width_(width), numbers_((height + 2) * (width + 2), kOutside) {}
+        : height_(height), width_(width), numbers_((height + 2) * (width + 2) + kLanes, kOutside) {}
 
     // Factorises for an image of ones (holes) and zeros, at least one of them. Gives up, returning false, if
     // that would cost more than `budget`. Costs are estimates, in nanoseconds on a laptop's core.
@@ -71,7 +71,9 @@ class DirectSolver {
         int32_t head = 0, tail = 0;
         int64_t entries = 0;
         for (int32_t seed = 0; head < count; ++seed) {
-            if (numbers[seed] != kWaiting) continue;
+            uint32_t waiting;
+            while (!(waiting = bits(load<IVec>(numbers + seed) == kWaiting))) seed += kLanes;
+            seed += __builtin_ctz(waiting);
             numbers[seed] = tail;
             queue[tail].place = seed, queue[tail++].pixel = (seed / pitch - 1) * width + seed % pitch - 1;
             for (; head < tail; ++head) {

@@ -23,7 +23,7 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
 
 void lift_backward(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
                    int64_t count, int64_t height, int64_t width, const float* features, int64_t channels,
-                   bool channel_last, const bool* mask, const float* mean, const float* total, const float* d_mean,
+                   bool channel_last, const bool* mask, const float* mean, const float* seen_by, const float* d_mean,
                    const float* d_variance, float* d_features, int threads);
 
 void write_forward(const float* activations, const float* targets, const float* gate, const float* projection,
@@ -50,8 +50,9 @@ void layer_backward(const float* values, const float* weight, const float* gate,
                     int64_t inputs, int64_t outputs, int axes, int nonlinearity, const float* sums, const float* d_out,
                     float* d_sums, float* d_values, float* d_weight, float* d_bias, int threads);
 
-#define PYVOX_KERNELS(X)                                                                                   \
-    X(render_forward)                                                                                      \
-    X(render_backward)                                                                                     \
-    X(lift_forward) X(lift_backward) X(write_forward) X(write_backward) X(layer_forward) X(layer_backward) \
-        X(depth_cue) X(reproject) X(fill) X(raycast)
+#define PYVOX_KERNELS(X)                                                                                             \
+    X(render_forward)                                                                                                \
+    X(render_backward)                                                                                               \
+    X(lift_forward)                                                                                                  \
+    X(lift_backward) X(write_forward) X(write_backward) X(layer_forward) X(layer_backward) X(depth_cue) X(reproject) \
+        X(fill) X(raycast)

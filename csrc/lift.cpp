@@ -148,16 +148,14 @@ class Lifter {
         Directions directions = {};
         uint64_t pivoted = start(image, first_row, block, directions);
         Landings landed[2];
-        for (int64_t view = -1; view < views; ++view) {
-            Landings& next = landed[(view + 1) & 1];
-            if (view + 1 < views)
-                next.find(views_, scene_ * views + view + 1, block, mask_);
-            else
-                next = {};
-            if (view < 0) {
-                for_each_bit(next.seen, [&](int i) { image.prefetch(features_ + next.pixel[i] * image.per_pixel); });
-                continue;
-            }
+        const auto land = [&](int64_t view) -> const Landings& {
+            Landings& found = landed[view & 1];
+            view < views ? found.find(views_, scene_ * views + view, block, mask_) : void(found = {});
+            return found;
+        };
+        for_each_bit(land(0).seen, [&](int i) { image.prefetch(features_ + landed[0].pixel[i] * image.per_pixel); });
+        for (int64_t view = 0; view < views; ++view) {
+            const Landings& next = land(view + 1);
             const uint64_t counted =
                 add_view(image, features_ + view * image.per_image, landed[view & 1], next, pivoted);
             add_directions(views_.camera(scene_ * views + view), block, counted, directions);

@@ -16,13 +16,14 @@ struct Job {
 };
 
 template <class Image>
-Buffer<float> lines_of(const Image image, int64_t rows, const float* mean, const float* count, const float* d_mean,
+Buffer<float> lines_of(const Image image, int64_t rows, const float* mean, const float* seen_by, const float* d_mean,
                        const float* d_variance, int threads) {
     Buffer<float> lines(rows * 2 * image.padded);
     parallel_ranges(
         rows, ceil_div(32768, image.padded), threads, [=, first = lines.data()](int64_t begin, int64_t end) {
             for (int64_t row = begin; row < end; ++row) {
-                const float each = 1.0f / std::max(count[row], 1.0f);
+                // A lone sample has no variance, and a large gradient by that would round the mean's away.
+                const float each = 1.0f / std::max(seen_by[row], 1.0f), twice = seen_by[row] > 1 ? 2 * each : 0.0f;
                 float* line = first + row * 2 * image.padded;
                 image.for_each_vector([&](int64_t channel, auto zero) {
                     const auto read = [&](const float* values) {
@@ -30,7 +31,7 @@ Buffer<float> lines_of(const Image image, int64_t rows, const float* mean, const
                                    ? load_part<decltype(zero)>(values + row * image.channels, channel, image.channels)
                                    : zero;
                     };
-                    const auto slope = 2 * each * read(d_variance);
+                    const auto slope = twice * read(d_variance);
                     store(line + channel, each * read(d_mean) - slope * read(mean)),
                         store(line + image.padded + channel, slope);
                 });
@@ -178,9 +179,11 @@ class Scatterer {
             sort(first);
             const float* lines = job_.lines + (index_ / views.views * views.count + first) * 2 * image_.padded;
             open(above_, first == 0);
-            for (int64_t row = above_, done = 0; row < end_; done = ends_[row++ - above_]) {
+            const Touch* done = touches_.data();
+            for (int64_t row = above_; row < end_; ++row) {
+                const Touch* end = &touches_[ends_[row - above_]];
                 if (row + 1 < views.height) open(row + 1, first == 0);
-                scatter(row, &touches_[done], &touches_[ends_[row - above_]], lines);
+                scatter(row, std::exchange(done, end), end, lines);
                 close(row);
             }
         }
@@ -191,7 +194,7 @@ class Scatterer {
 
 void lift_backward(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
                    int64_t count, int64_t height, int64_t width, const float* features, int64_t channels,
-                   bool channel_last, const bool* mask, const float* mean, const float* total, const float* d_mean,
+                   bool channel_last, const bool* mask, const float* mean, const float* seen_by, const float* d_mean,
                    const float* d_variance, float* d_features, int threads) {
     const Views views(points, intrinsics, poses, scenes, view_count, count, height, width);
     const Layout given = Layout::given(views, channels, channel_last);
@@ -205,7 +208,7 @@ void lift_backward(const float* points, const float* intrinsics, const float* po
     const int64_t wanted = std::min(threads / std::gcd<int64_t>(images, threads), ceil_div(2 * threads, images));
     const int64_t rows = ceil_div(height, wanted), parts = ceil_div(height, rows);
     with_image<2>(packing ? Layout::of(views, channels, 1, 2 * padded) : given, [&](auto image) {
-        const Buffer<float> lines = lines_of(image, scenes * count, mean, total, d_mean, d_variance, threads);
+        const Buffer<float> lines = lines_of(image, scenes * count, mean, seen_by, d_mean, d_variance, threads);
         const Job job{views, mask, lines.data(), given, packing};
         parallel_for(images * parts, threads, [&](int64_t task, int) {
             [[maybe_unused]] const FlushDenormals flush;

@@ -71,15 +71,17 @@ struct Block {
 // A pixel coordinate with 32 bits after the point. Added to 2^20, a double holds just that in its two words.
 struct Fixed {
     static constexpr double kShift = 0x1p20;
+    static constexpr int32_t kShiftsHighWord = 0x41300000;
     IVec whole, fraction;
 
     PYVOX_INLINE explicit Fixed(const Wide* shifted)
-        : whole((IVec)shuffle<InQuads<1, 3, 5, 7>>((Vec)shifted[0], (Vec)shifted[1]) - 0x41300000),
+        : whole((IVec)shuffle<InQuads<1, 3, 5, 7>>((Vec)shifted[0], (Vec)shifted[1]) - kShiftsHighWord),
           fraction((IVec)shuffle<InQuads<0, 2, 4, 6>>((Vec)shifted[0], (Vec)shifted[1])) {}
 
-    // Whether it lies in [0, last], with last below 2^20.
+    // Whether it lies in [0, last], with last below 2^20. Here and below, subtracting a true mask adds 1.
     PYVOX_INLINE IVec within(int32_t last) const { return (whole >= 0) & (whole < last - (fraction == 0)); }
     PYVOX_INLINE IVec nearest() const { return whole - ((fraction ^ INT32_MIN) > -(whole & 1)); }  // Ties to even.
+    // How far it lies past a pixel that is at most 1 behind.
     PYVOX_INLINE Vec beyond(IVec pixel) const {
         return to_float((IVec)((Vector<uint32_t, kLanes>)fraction >> 2) + ((whole - pixel) << 30)) * 0x1p-30f;
     }

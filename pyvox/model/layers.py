@@ -1,5 +1,7 @@
 """The carrier's layers. Each records its multiply-adds for `pyvox.count_work`."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from pyvox.ops.layer import layer
@@ -42,9 +44,12 @@ class _ConvPair(nn.Module):
 
     def __init__(self, kind: type[nn.Conv2d | nn.Conv3d], inputs: int, width: int) -> None:
         super().__init__()
-        self.pair = kind(inputs, width, 3), kind(width, width, 3)
-        for name, conv in zip("02", self.pair, strict=True):  # Their names in checkpoints.
-            self.add_module(name, conv)
+        for name, channels in (("0", inputs), ("2", width)):  # Their names in checkpoints.
+            self.add_module(name, kind(channels, width, 3, padding=1))
+
+    @property
+    def pair(self) -> list[Any]:
+        return list(self.children())
 
     def multiply_adds(self, values: Tensor) -> list[int]:
         return [values.shape[:-1].numel() * conv.weight.numel() for conv in self.pair]

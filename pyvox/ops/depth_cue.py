@@ -122,12 +122,16 @@ _depth_cue = library.Op(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(output[1], inputs[4])
+    *viewed, sigma, with_slope, ctx.backend = inputs
+    ctx.save_for_backward(output[1], sigma, *(() if with_slope else viewed))
     ctx.mark_non_differentiable(output[1])
 
 
 def _gradients(ctx: Any, d_cue: Tensor | None, _: Tensor | None) -> list[Tensor | None]:
-    d_sigma = None if d_cue is None else (d_cue * ctx.saved_tensors[0]).sum((-2, -1))
+    slope, sigma, *viewed = ctx.saved_tensors
+    if viewed:  # Under vmap or a tracer, no gradient was foreseen.
+        slope = _depth_cue(*viewed, sigma, True, ctx.backend)[1]
+    d_sigma = None if d_cue is None else (d_cue * slope).sum((-2, -1))
     return [None, None, None, None, d_sigma, None, None]
 
 

@@ -126,8 +126,8 @@ _layer_backward = library.Op(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    values, weight, _, gate, _, ctx.activation, _ = inputs
-    ctx.save_for_backward(values, weight, gate, output[1], output[0])
+    *tensors, ctx.activation, _ = inputs
+    ctx.save_for_backward(*tensors, output[1])
     ctx.mark_non_differentiable(output[1])
 
 
@@ -135,8 +135,13 @@ def _gradients(ctx: Any, d_out: Tensor | None, _: Tensor | None) -> list[Tensor 
     if d_out is None:
         return [None] * 7
     by_values, by_weight, by_bias = ctx.needs_input_grad[:3]
+    values, weight, bias, gate, addend, sums = ctx.saved_tensors
+    if (
+        ctx.activation != "none" and sums.shape != d_out.shape
+    ):  # Under vmap or a tracer, no gradient was foreseen.
+        sums = _layer(values, weight, bias, gate, addend, "none", False)[0]
     d_sums, d_values, d_weight, d_bias = _layer_backward(
-        *ctx.saved_tensors[:4], d_out, ctx.activation, by_values, by_weight or by_bias
+        values, weight, gate, sums, d_out, ctx.activation, by_values, by_weight or by_bias
     )
     gradients = d_values, d_weight, d_bias, None, d_out if ctx.activation == "none" else d_sums, None, None
     return library.only(ctx.needs_input_grad, gradients)

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 from pyvox.cameras import Cameras
 from pyvox.evaluate.regions import NEAR_PIXELS
@@ -18,9 +17,11 @@ NOVEL_SHARE_OF_DEPTH = 0.02
 def pose_gap(cameras: Cameras, others: Cameras) -> np.ndarray:
     """For each camera, the least distance to any of `others`: metres apart plus radians turned."""
     poses = cameras.cam_to_world.double().numpy()
-    turns, gaps = Rotation.from_matrix(poses[:, :3, :3]), np.full(len(poses), np.inf)
+    gaps = np.full(len(poses), np.inf)
     for other in others.cam_to_world.double().numpy():
-        angles = (Rotation.from_matrix(other[:3, :3]).inv() * turns).magnitude()
+        # Two rotations an angle apart differ by √8 · sin(angle / 2) in the Frobenius norm.
+        chords = np.linalg.norm(poses[:, :3, :3] - other[:3, :3], axis=(1, 2))
+        angles = 2 * np.arcsin(np.minimum(chords / np.sqrt(8), 1))
         metres = np.linalg.norm(poses[:, :3, 3] - other[:3, 3], axis=1)
         gaps = np.minimum(gaps, metres + METRES_PER_RADIAN * angles)
     return gaps

@@ -3,6 +3,7 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from pyvox.ops.layer import layer
 
@@ -113,3 +114,29 @@ def test_compiles_as_one_graph():
 def test_errors_name_the_argument(name, wrong):
     with pytest.raises(ValueError, match=f"^{name}"):
         layer(**{"values": torch.ones(4, 2), "weight": torch.ones(3, 2), name: wrong})
+
+
+def traced_without_gradients(function):
+    def run(values):
+        with torch.no_grad():
+            graph = make_fx(function)(values.detach())
+        return graph(values)
+
+    return run
+
+
+@pytest.mark.parametrize("hide", [torch.vmap, traced_without_gradients])
+def test_a_gradient_that_forward_could_not_foresee(hide):
+    values, weight = torch.randn(2, 5, 3, requires_grad=True), torch.randn(4, 3)
+    out = hide(lambda rows: layer(rows, weight, None, "gelu"))(values)
+    expected = torch.autograd.grad(defined(values, weight, "gelu").sum(), values)
+    torch.testing.assert_close(torch.autograd.grad(out.sum(), values), expected)
+
+
+def test_the_result_may_be_changed_in_place():
+    values, weight = torch.randn(5, 3, requires_grad=True), torch.randn(4, 3)
+    ours, theirs = (
+        torch.autograd.grad(each(values, weight, activation="silu").mul_(2).sum(), values)
+        for each in (layer, defined)
+    )
+    torch.testing.assert_close(ours, theirs)

@@ -144,3 +144,11 @@ def test_the_widest_image(cpu_kernels):
     assert stats.count.tolist() == [1, 1, 1, 0, 0, 0, 0]
     with pytest.raises(ValueError, match="1,000,000 a side"):
         pyvox.reproject(points, cameras.resized((1, width + 1)))
+
+
+def test_a_steep_loss_on_the_variance_leaves_a_lone_view_alone(device):
+    def spread(**inputs):
+        stats = pyvox.lift(**inputs)
+        return stats.mean + 1e6 * stats.variance
+
+    assert_matches_reference(spread, lift_inputs(views=1), ["features"], device)

@@ -90,3 +90,13 @@ def test_many_points_on_several_threads(cpu_kernels, threads, views):
     inputs = cue_inputs(views, 30_011, (61, 83))
     assert_matches_reference(pyvox.depth_cue, inputs, ["sigma"])
     assert_matches_reference(pyvox.reproject, {name: inputs[name] for name in ("points", "cameras")})
+
+
+def test_vmap_over_sigma_keeps_its_gradient():
+    inputs, sigmas = cue_inputs(), torch.tensor([0.1, 0.3], requires_grad=True)
+
+    def cue(sigma):
+        return pyvox.depth_cue(**inputs | {"sigma": sigma})
+
+    mapped, looped = torch.vmap(cue)(sigmas), torch.stack([cue(sigma) for sigma in sigmas])
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), sigmas) for each in (mapped, looped)))

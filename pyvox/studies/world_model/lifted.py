@@ -1,5 +1,6 @@
 """A world model that is linear in lifted coordinates: ψ' = Aψ + Ba + c."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -131,7 +132,8 @@ class LiftedLinearModel:
 
         def rollout(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
             unforced = self._lift_with_one(states).dot(to_start)
-            forced, plans = actions.reshape(-1, inputs).dot(to_actions), actions.shape[:-2]
+            plans = actions.shape[:-2]
+            forced = actions.reshape(math.prod(plans), inputs).dot(to_actions)
             if unforced.ndim == 1:
                 forced += unforced
                 return forced.reshape(plans + path_shape)

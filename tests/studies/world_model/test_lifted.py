@@ -107,3 +107,9 @@ def test_the_geometric_series_fails_for_a_non_normal_matrix(shear, broken):
     check = check_bounds(model, Episodes(np.array([path]), np.zeros((1, 8, 1))))
     assert check["radius"] == pytest.approx(0.5, abs=1e-3)
     assert check["share_broken"] == {"radius": broken, "norm": 0}
+
+
+def test_a_system_without_actions():
+    states = np.random.default_rng(0).normal(size=(99, 2))
+    model = LiftedLinearModel(states, np.zeros((99, 0)), 0.5 * states)
+    assert model.predict(states[0], np.zeros(0)) == pytest.approx(0.5 * states[0], abs=1e-4)
