@@ -88,13 +88,11 @@ PRESETS = {
         gradient_steps=(1,),
     ),
     "laptop": Config(
-        **LAPTOP
-        | {
-            "data": replace(LAPTOP["data"], scenes={"train": 256, "validation": 16, "test": 48}),
-            "optimization": replace(LAPTOP["optimization"], steps=4000),
-            "unrolled": replace(LAPTOP["unrolled"], steps=800),
-            "checkpoints": (600, 3000),
-        },
+        replace(LAPTOP["data"], scenes={"train": 256, "validation": 16, "test": 48}),
+        replace(LAPTOP["optimization"], steps=4000),
+        checkpoints=(600, 3000),
+        unrolled=replace(LAPTOP["unrolled"], steps=800),
+        **{key: LAPTOP[key] for key in ("rays", "seeds", "network")},
         searched_tracks=("depth",),
         evaluations=20,
         permutations=2,

@@ -55,7 +55,7 @@ class Config:
     craft: Hovercraft = field(default_factory=Hovercraft)
     shooting: Shooting = field(default_factory=Shooting)
     mlp: Optimization = field(default_factory=lambda: _optimization(8000))
-    gru: Optimization = field(default_factory=lambda: _optimization(4000))
+    gru: Optimization = field(default_factory=lambda: _optimization(16_000))
 
     def __post_init__(self) -> None:
         splits = (f"{split}_episodes" for split in ("training", "validation", "test", "planning"))
@@ -82,7 +82,7 @@ PRESETS = {
         gru=_optimization(20),
     ),
     "laptop": Config(),
-    "full": Config(planning_episodes=50, width=64, mlp=_optimization(40_000), gru=_optimization(20_000)),
+    "full": Config(planning_episodes=50, width=64, mlp=_optimization(40_000), gru=_optimization(80_000)),
 }
 
 
