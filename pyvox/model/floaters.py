@@ -10,23 +10,35 @@ from torch import Tensor
 
 import pyvox
 from pyvox.cameras import Cameras
-from pyvox.model.keyframes import MOST_PER_VIEW, Keyframe
+from pyvox.model.keyframes import MOST_PER_VIEW, THUMBNAIL, Keyframe
 
-CLEARANCE_SIZE = (128, 160)
 TOLERANCE = 0.03  # Of the median depth.
 
 
 def trusted_points(keyframes: Sequence[Keyframe]) -> Tensor:
     """[N,3] the frames' points in order; NaN where two or more frames see through one, and fewer confirm it."""
-    points = torch.cat([frame.points() for frame in keyframes])
+    points = [frame.points() for frame in keyframes]
     if len(keyframes) < 3:
-        return points
-    cameras = Cameras.cat([frame.camera.resized(CLEARANCE_SIZE) for frame in keyframes])
+        return torch.cat(points)
+    clearances = torch.stack([frame.clearance for frame in keyframes])
+    cameras = Cameras.cat([frame.clearance_camera for frame in keyframes])
     sigma = TOLERANCE * sorted(frame.reach for frame in keyframes)[len(keyframes) // 2]
-    surface, ahead, share = pyvox.depth_cue(_clearances(keyframes), cameras, points, sigma).unbind(1)
-    through = ahead - 0.5 * surface  # A point on the surface counts half as ahead of it.
-    floating = (through * share > 1.5 / len(keyframes)) & (through > surface)
-    return points.index_fill_(0, floating.nonzero()[:, 0], torch.nan)
+
+    def floats(places: Tensor) -> Tensor:
+        surface, ahead, share = pyvox.depth_cue(clearances, cameras, places, sigma).unbind(1)
+        through = ahead - 0.5 * surface  # A point on the surface counts half as ahead of it.
+        return (through * share > 1.5 / len(keyframes)) & (through > surface)
+
+    # Only the pixels of a cell whose front floats, or of a neighbour, are worth asking about.
+    suspects = floats(torch.stack([frame.fronts for frame in keyframes]).view(-1, 3))
+    suspects = F.max_pool2d(suspects.view(-1, 1, *THUMBNAIL).float(), 3, 1, 1)
+    for frame, own, cells in zip(keyframes, points, suspects, strict=True):
+        if cells.any():
+            asked = (
+                F.interpolate(cells[None], frame.depth.shape, mode="nearest-exact").flatten().nonzero()[:, 0]
+            )
+            own[asked[floats(own[asked])]] = torch.nan
+    return torch.cat(points)
 
 
 def without_floaters(keyframes: Sequence[Keyframe]) -> list[Keyframe]:
@@ -38,16 +50,3 @@ def without_floaters(keyframes: Sequence[Keyframe]) -> list[Keyframe]:
         for frame, mask in zip(group, dropped, strict=True):
             kept.append(replace(frame, depth=frame.depth.masked_fill(mask.view_as(frame.depth), 0)))
     return kept
-
-
-def _clearances(keyframes: Sequence[Keyframe]) -> Tensor:
-    """[K,h,w] the nearest measurement around each pixel, so that a slight error of pose sees through no edge."""
-    maps = []
-    for frame in keyframes:
-        nearness = torch.where(frame.depth > 0, -frame.depth, -torch.inf)[None]
-        if nearness.numel() > math.prod(CLEARANCE_SIZE):
-            nearness = F.adaptive_max_pool2d(nearness, CLEARANCE_SIZE)
-        maps.append(
-            F.interpolate(F.max_pool2d(nearness, 3, 1, 1)[None], CLEARANCE_SIZE, mode="nearest-exact")
-        )
-    return -torch.cat(maps)[:, 0]

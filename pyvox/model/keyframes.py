@@ -1,5 +1,6 @@
 """The frames that a scene keeps, and which of them matter for a view."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from pyvox.data.frames import Frames
 from pyvox.errors import InputError
 from pyvox.model.scene_model import Saved
 
-THUMBNAIL = (32, 40)
+THUMBNAIL, CLEARANCE = (32, 40), (128, 160)
 RECENT = 48  # So many of the latest frames are kept whatever they show.
 LEAST_NOVELTY = 0.03  # An older frame stays if this share of it is in no frame that stayed.
 MOST_PER_VIEW = 16
@@ -41,6 +42,26 @@ class Keyframe:
     def reach(self) -> float:
         """The median depth."""
         return float(self.thumbnail[self.thumbnail > 0].median())
+
+    @cached_property
+    def clearance(self) -> Tensor:
+        """[128,160] the nearest measurement around each pixel: what lies before it is clear of any edge."""
+        nearness = self._nearness(CLEARANCE if self.depth.numel() > math.prod(CLEARANCE) else None)
+        return -F.interpolate(F.max_pool2d(nearness, 3, 1, 1)[None], CLEARANCE, mode="nearest-exact")[0, 0]
+
+    @cached_property
+    def clearance_camera(self) -> Cameras:
+        return self.camera.resized(CLEARANCE)
+
+    @cached_property
+    def fronts(self) -> Tensor:
+        """[32,40,3] each thumbnail cell's centre, at the depth of its nearest measurement."""
+        return _points(-self._nearness(THUMBNAIL)[0], self.thumbnail_camera)
+
+    def _nearness(self, size: tuple[int, int] | None = None) -> Tensor:
+        """[1,h,w] minus the least depth in each cell."""
+        nearness = torch.where(self.depth > 0, -self.depth, -torch.inf)[None]
+        return nearness if size is None else F.adaptive_max_pool2d(nearness, size)
 
     def as_frames(self) -> Frames:
         return Frames(self.color[None], self.depth[None], self.camera, "ray")
