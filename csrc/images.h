@@ -127,6 +127,17 @@ struct StridedImage : Layout {
     }
 
     PYVOX_INLINE void add_row(float* pixel, int64_t channel, Quad left, Quad right) const {
+        if (next_x == 1 && channel + 4 <= channels) {
+            float* target = pixel + channel * per_channel;
+            for (const Quad pairs :
+                 {shuffle<InQuads<0, 4, 1, 5>>(left, right), shuffle<InQuads<2, 6, 3, 7>>(left, right)}) {
+                using Two = Vector<double, 2>;
+                const Two sums = (Two)((Quad)Two{load<double>(target), load<double>(target + per_channel)} + pairs);
+                store(target, sums[0]), store(target + per_channel, sums[1]);
+                target += 2 * per_channel;
+            }
+            return;
+        }
         PYVOX_UNROLL
         for (int lane = 0; lane < 4; ++lane) {
             if (channel + lane >= channels) break;

@@ -24,6 +24,11 @@ from pyvox.train.loop import derive_seed
 LEAST_TRUTH = 0.05  # A view with a smaller share of valid depth is not learned from.
 
 
+# A new model's first steps train its coarse stage alone. Until that beats the fill, the stage after it would
+# learn to ignore it, and its softmax can saturate for good.
+COARSE_STEPS = 150
+
+
 class Example(NamedTuple):
     """Views in half precision, stacked."""
 
@@ -42,12 +47,15 @@ class RefinerRecipe:
 
     def prepare(self, data: Data, device: torch.device, weights: Path | None = None) -> Job:
         refiner = Refiner(self.network) if weights is None else Refiner.load(weights)
-        return self.job(refiner.to(device), ExamplePool(data, self.cache_gigabytes * 1e9), device)
+        pool = ExamplePool(data, self.cache_gigabytes * 1e9)
+        return self.job(refiner.to(device), pool, device, COARSE_STEPS if weights is None else 0)
 
-    def job(self, refiner: Refiner, pool: "ExamplePool", device: torch.device) -> Job:
-
+    def job(
+        self, refiner: Refiner, pool: "ExamplePool", device: torch.device, coarse_steps: int = COARSE_STEPS
+    ) -> Job:
         def loss(step: int, sample: int) -> dict[str, Tensor]:
-            return refiner_loss(refiner, _stack([_flipped(pool.draw()) for _ in range(self.views)], device))
+            batch = _stack([_flipped(pool.draw()) for _ in range(self.views)], device)
+            return refiner_loss(refiner, batch, coarse_only=step < coarse_steps)
 
         def validate(step: int) -> dict[str, float]:
             examples = [
@@ -65,7 +73,7 @@ class RefinerRecipe:
         return Job(refiner, loss, validate, refiner.save)
 
 
-def refiner_loss(refiner: Refiner, example: Example) -> dict[str, Tensor]:
+def refiner_loss(refiner: Refiner, example: Example, coarse_only: bool = False) -> dict[str, Tensor]:
     valid = example.truth > 0
     inverse = torch.where(valid, 1 / example.truth, 0)
 
@@ -76,7 +84,8 @@ def refiner_loss(refiner: Refiner, example: Example) -> dict[str, Tensor]:
     fill = absrel(example.clues.filled)
     # Easy views count for more than their error, as they do in a ratio to the baseline.
     weight = (fill + 0.02).rsqrt()
-    return {"loss": (weight * (fine + 0.3 * coarse)).mean(), "absrel": fine.mean(), "fill": fill.mean()}
+    loss = coarse if coarse_only else fine + 0.3 * coarse
+    return {"loss": (weight * loss).mean(), "absrel": fine.mean(), "fill": fill.mean()}
 
 
 def through_any_sensor(frames: Frames, rng: np.random.Generator) -> Frames:

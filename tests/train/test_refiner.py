@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from pyvox.data.rooms import generate_scan
 from pyvox.model.completion.refiner import SHIPPED, Refiner, RefinerConfig
 from pyvox.train import run
 from pyvox.train.loop import Optimization, fit
-from pyvox.train.refiner import Example, refiner_loss, window_examples
+from pyvox.train.refiner import COARSE_STEPS, Example, RefinerRecipe, refiner_loss, window_examples
 from tests.test_reconstruct import save_scan
 
 
@@ -46,3 +47,12 @@ def test_the_shipped_weights_are_small_and_can_be_tuned_on_scans(tmp_path):
         scene.add(frames[:3])
         depths.append(scene.view(frames.cameras[3]).depth)
     assert 0 < (depths[0] / depths[1] - 1).abs().mean() < 0.01
+
+
+def test_a_new_model_trains_its_coarse_stage_first(example):
+    pool = SimpleNamespace(draw=lambda: example)
+    for step, reaches_pixels in ((0, False), (COARSE_STEPS, True)):
+        refiner = Refiner(RefinerConfig((8, 8)))
+        RefinerRecipe(views=1).job(refiner, pool, torch.device("cpu")).loss(step, 0)["loss"].backward()
+        assert refiner.ask.weight.grad.any()
+        assert (refiner.enter_detail.weight.grad is not None) == reaches_pixels
