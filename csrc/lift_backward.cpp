@@ -212,7 +212,8 @@ void lift_backward(const float* points, const float* intrinsics, const float* po
         const Job job{views, mask, lines.data(), given, packing};
         parallel_for(images * parts, threads, [&](int64_t task, int) {
             [[maybe_unused]] const FlushDenormals flush;
-            const int64_t index = task / parts, begin = task % parts * rows, at = index * given.per_image;
+            // The images that forward read last are the likeliest to be in cache.
+            const int64_t index = images - 1 - task / parts, begin = task % parts * rows, at = index * given.per_image;
             Scatterer(job, image, index, begin, std::min(begin + rows, height), features + at, d_features + at).run();
         });
     });

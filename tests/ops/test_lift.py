@@ -120,12 +120,21 @@ def test_random_problems(cpu_kernels, threads, seed):
 @pytest.mark.parametrize(("channels", "points"), [(1, 70_000), (3, 70_000), (16, 3_000), (21, 500)])
 @pytest.mark.parametrize("channel_last", [False, True])
 def test_many_points_shared_over_threads(cpu_kernels, threads, channels, points, channel_last):
-    """Backward cuts each image into rows for the threads, and sorts the points in several chunks."""
-    inputs = lift_inputs(views=2, channels=channels, points=points, size=(61, 43))
+    """Forward's threads pack for themselves. Backward cuts images into rows, and sorts the points in chunks."""
+    inputs = lift_inputs(views=4, channels=channels, points=points, size=(61, 43))
     inputs["features"][1, 0, 20:22, 19] = torch.nan
     if channel_last:
         inputs["features"] = inputs["features"].contiguous(memory_format=torch.channels_last)
     assert_matches_reference(pyvox.lift, inputs, ["features"])
+
+
+def test_a_batch_with_a_mask_and_a_prior_over_threads(cpu_kernels, threads):
+    def in_two_parts(features, cameras, points, mask):
+        prior = pyvox.lift(2 * features, cameras, points)
+        return pyvox.lift(features, cameras, points, mask=mask, prior=prior)
+
+    inputs = lift_inputs(points=1000, batch=(2,)) | {"mask": torch.rand(2, 3, 13, 17) > 0.1}
+    assert_matches_reference(in_two_parts, inputs, ["features"])
 
 
 def test_a_lone_view_has_no_variance(cpu_kernels):
