@@ -8,7 +8,7 @@ from pyvox import native
 
 RENDER_FLOOR = 20 if native.instruction_set() == "avx512" else 10
 
-# Name, workload, its arguments, and the least ratio.
+# Name, workload, its arguments, and the least ratio: one, or forward's and backward's where that is mostly zeroing.
 HEADLINE = [
     ("render 16³ × 1,024 rays × 64", w.render, (16, (32, 32), 64), RENDER_FLOOR),
     ("render 32³ × 20,480 rays × 64", w.render, (32, (128, 160), 64), RENDER_FLOOR),
@@ -30,7 +30,7 @@ AWKWARD = [
     ("render 48³ × 4,096 scattered rays × 64, 64 channels", w.render, (48, 4096, 64, 64), 3),
     ("lift 1 view × 1 channel × 1,000 points", w.lift, (1, 1, 1000), 3),
     ("lift 7 views × 3 channels × 100,003 points", w.lift, (7, 3, 100003, (241, 319)), 3),
-    ("lift 4 views × 64 channels × 1,000 points at 480×640", w.lift, (4, 64, 1000, (480, 640)), 1),
+    ("lift 4 views × 64 channels × 1,000 points at 480×640", w.lift, (4, 64, 1000, (480, 640)), (3, 1)),
     ("write 1,000 tokens × 3 × 5", w.write, (1000, 3, 5), 1),
     ("write 20,001 tokens × 64 × 1", w.write, (20001, 64, 1), 1),
     ("depth_cue 3 views × 1,000 points", w.depth_cue, (3, 1000), 3),
@@ -64,6 +64,7 @@ def each(cases):
 
 def run_case(compare, case, backward, device):
     name, build, arguments, floor = case
+    floor = floor[backward] if isinstance(floor, tuple) else floor
     work = build(*arguments).to(device)
     if backward and not work.by:
         pytest.skip("it has no gradient")

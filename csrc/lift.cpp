@@ -64,31 +64,39 @@ class Lifter {
             const auto corners = bilinear_weights(load(landed.right + i), load(landed.down + i));
             for (int corner = 0; corner < 4; ++corner) store(weights[corner] + i, corners[corner]);
         }
-        const auto sample_less = [&](int i, int64_t channel, auto pivot) {
-            decltype(pivot) corners[4];
-            image.read(pixels + landed.pixel[i] * image.per_pixel, channel, corners);
+        const auto sample_less = [&](int i, const auto& corners, auto pivot) {
             return ((corners[0] - pivot) * weights[0][i] + (corners[1] - pivot) * weights[1][i]) +
                    ((corners[2] - pivot) * weights[2][i] + (corners[3] - pivot) * weights[3][i]);
+        };
+        // Calls visit(the point's sums from a channel on, its four pixels there, zero).
+        const auto for_each_vector = [&](int i, const auto& visit) {
+            image.for_each_vector([&](int64_t channel, auto zero) {
+                decltype(zero) corners[4];
+                image.read(pixels + landed.pixel[i] * image.per_pixel, channel, corners);
+                visit(all_sums + i * 3 * padded + channel, corners, zero);
+            });
         };
         uint64_t counted = landed.seen;
         for_each_bit(wary_ ? counted : 0, [&](int i) {
             uint32_t nonfinite = 0;
-            image.for_each_vector(
-                [&](int64_t channel, auto zero) { nonfinite |= nonfinite_lanes(sample_less(i, channel, zero)); });
+            for_each_vector(i, [&](float*, const auto& corners, auto zero) {
+                nonfinite |= nonfinite_lanes(sample_less(i, corners, zero));
+            });
             counted ^= uint64_t{nonfinite != 0} << i;
         });
         for_each_bit(counted & ~tally.pivoted, [&](int i) {
-            image.for_each_vector([&](int64_t channel, auto zero) {
-                store(all_sums + i * 3 * padded + channel, sample_less(i, channel, zero));
+            meanwhile(i);
+            for_each_vector(i, [&](float* sums, const auto& corners, auto zero) {
+                const auto pivot = sample_less(i, corners, zero), difference = sample_less(i, corners, pivot);
+                store(sums, pivot), store(sums + padded, difference), store(sums + 2 * padded, difference * difference);
             });
         });
-        for_each_bit(counted, [&](int i) {
+        for_each_bit(counted & tally.pivoted, [&](int i) {
             meanwhile(i);
-            float* sums = all_sums + i * 3 * padded;
-            image.for_each_vector([&](int64_t channel, auto zero) {
+            for_each_vector(i, [&](float* sums, const auto& corners, auto zero) {
                 using V = decltype(zero);
-                const V difference = sample_less(i, channel, load<V>(sums + channel));
-                float *total = sums + padded + channel, *squares = total + padded;
+                const V difference = sample_less(i, corners, load<V>(sums));
+                float *total = sums + padded, *squares = total + padded;
                 store(total, load<V>(total) + difference), store(squares, load<V>(squares) + difference * difference);
             });
         });
