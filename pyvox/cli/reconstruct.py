@@ -40,12 +40,13 @@ def reconstruct(
     import re
 
     import pyvox
+    from pyvox.stream.scene import FILE
     from pyvox.studies.ranks import choose_device
 
     sides = re.fullmatch(r"(\d+)[x×X, ](\d+)", size)
     if not sides and size != "native":
         raise InputError(f"--size must be HEIGHTxWIDTH, such as 128x160, or native; got {size!r}")
-    if not (out / "scene.safetensors").exists():  # Written first, so without it the others are not ours.
+    if not (out / FILE).exists():  # Written first, so without it the others are not ours.
         refuse_to_replace(out)
     with advice_as_flags():
         frames = pyvox.read(
@@ -68,7 +69,9 @@ def reconstruct(
 
 
 def refuse_to_replace(out: Path) -> None:
-    for name in ("scene.safetensors", "mesh.ply", "points.ply", "results.json", "report.html"):
+    from pyvox.stream.scene import FILE
+
+    for name in (FILE, "mesh.ply", "points.ply", "results.json", "report.html"):
         if (out / name).exists():
             raise InputError(f"{out / name} is other work, and would be replaced; choose another --out")
 

@@ -15,6 +15,11 @@ from pyvox.model.keyframes import MOST_PER_VIEW, THUMBNAIL, Keyframe
 TOLERANCE = 0.03  # Of the median depth.
 
 
+def seen_through(cue: Tensor) -> Tensor:
+    """[N] from a depth cue [N,3]: its free space, less the half that a point on the surface gets."""
+    return (cue[:, 1] - 0.5 * cue[:, 0]).clamp(min=0)
+
+
 def trusted_points(keyframes: Sequence[Keyframe]) -> Tensor:
     """[N,3] the frames' points in order; NaN where two or more frames see through one, and fewer confirm it."""
     points = [frame.points() for frame in keyframes]
@@ -25,8 +30,8 @@ def trusted_points(keyframes: Sequence[Keyframe]) -> Tensor:
     sigma = TOLERANCE * sorted(frame.reach for frame in keyframes)[len(keyframes) // 2]
 
     def floats(places: Tensor) -> Tensor:
-        surface, ahead, share = pyvox.depth_cue(clearances, cameras, places, sigma).unbind(1)
-        through = ahead - 0.5 * surface  # A point on the surface counts half as ahead of it.
+        cue = pyvox.depth_cue(clearances, cameras, places, sigma)
+        surface, through, share = cue[:, 0], seen_through(cue), cue[:, 2]
         return (through * share > 1.5 / len(keyframes)) & (through > surface)
 
     # Only the pixels of a cell whose front floats, or of a neighbour, are worth asking about.

@@ -35,8 +35,6 @@ def check_device(name: str, value: Tensor, like: Tensor) -> None:
 
 def check_float(name: str, value: Tensor, like: Tensor) -> None:
     """Half and single precision mix; float64 goes only with float64."""
-    if type(value) is Tensor and value.dtype is like.dtype and value.device == like.device:
-        return
     check_tensor(name, value)
     if value.dtype != like.dtype and not (value.dtype in _SINGLE and like.dtype in _SINGLE):
         raise TypeError(f"{name} is {value.dtype}, but the other inputs are {like.dtype}")

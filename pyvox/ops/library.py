@@ -49,8 +49,7 @@ class Op:
 
         def forward(ctx: Any, *inputs: Any) -> Any:
             output = self._run(*inputs)
-            ctx.set_materialize_grads(False)
-            save(ctx, inputs, output)
+            setup_context(ctx, inputs, output)
             return output
 
         def first_order(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:

@@ -123,9 +123,10 @@ def _backward(
     features: Tensor, points: Tensor, intrinsics: Tensor, cam_to_world: Tensor, *rest: Any
 ) -> Tensor:
     *tensors, chosen = rest
+    features = _dense(features)
     views = Views.of(points, intrinsics, cam_to_world, *features.shape[-2:])
     gradient = _allocate_gradient(features)
-    backends.launchers(chosen, "lift").backward(_dense(features), views, *library.dense(*tensors), gradient)
+    backends.launchers(chosen, "lift").backward(features, views, *library.dense(*tensors), gradient)
     return gradient
 
 

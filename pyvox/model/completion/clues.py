@@ -13,7 +13,7 @@ from torch import Tensor
 import pyvox
 from pyvox.cameras import Cameras
 from pyvox.model.completion.planes import find_planes
-from pyvox.model.floaters import trusted_points
+from pyvox.model.floaters import seen_through, trusted_points
 from pyvox.model.keyframes import Keyframe, thumbnails_of
 from pyvox.ops.fill import fill_channels
 
@@ -125,8 +125,7 @@ class Surroundings:
     def _cues(self, places: Tensor, sigma: float) -> Tensor:
         """[K,2,h,w] whether frames saw a surface at places [K,h,w,3], and whether they saw through them."""
         cue = pyvox.depth_cue(self.thumbnails, self.cameras, places.reshape(-1, 3), sigma)
-        surface, free = cue[:, 0], (cue[:, 1] - 0.5 * cue[:, 0]).clamp(min=0)
-        return torch.stack([surface, free]).view(2, *places.shape[:-1]).transpose(0, 1)
+        return torch.stack([cue[:, 0], seen_through(cue)]).view(2, *places.shape[:-1]).transpose(0, 1)
 
     def _plane_hits(self, origin: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         """[P,h,w] depth at which each ray meets the front of each plane, and how squarely."""

@@ -11,11 +11,5 @@ def launch(
 ) -> None:
     outputs, inputs, *window = weight.shape
     grid = values.shape[:3] if window else (1, 1, values.numel() // inputs)
-    getattr(kernels(), kernel)(
-        values,
-        weight,
-        gate,
-        *(*grid, inputs, outputs, len(window), _ACTIVATIONS[activation]),
-        *tensors,
-        torch.get_num_threads(),
-    )
+    stencil = *grid, inputs, outputs, len(window), _ACTIVATIONS[activation]
+    getattr(kernels(), kernel)(values, weight, gate, *stencil, *tensors, torch.get_num_threads())
