@@ -18,31 +18,59 @@ namespace {
 
 constexpr size_t kHugePage = 2 << 20;
 
-// A forked child inherits OpenMP's bookkeeping but not its threads, and would wait for them forever.
-bool forked = false;
-[[maybe_unused]] const int fork_hook = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-
 #ifdef __SANITIZE_ADDRESS__
 constexpr size_t kMostKept = 0;  // Reuse would hide overruns.
 #else
 constexpr size_t kMostKept = 128 << 20;
 #endif
-constexpr size_t kLeastKept = 128 << 10;
+constexpr size_t kLargestSmall = 64 << 10;
 
-// Freed blocks, oldest first. Nobody waits for the lock, which a fork may have left held.
+constexpr int size_class(size_t bytes) { return 64 - __builtin_clzll((bytes - 1) | 63); }
+
+// Each thread keeps one small block of each power of two, since aligned allocation costs as much as a tiny kernel.
+struct Free {
+    void operator()(void* memory) const { std::free(memory); }
+};
+thread_local std::unique_ptr<void, Free> small_spares[size_class(kLargestSmall) + 1];
+
+// Large freed blocks, oldest first. Threads start together and so often meet here, too briefly to repay a sleep.
 struct Spares {
     struct Block {
         void* memory;
         size_t bytes;
+        std::thread::id user;
     };
-    std::mutex mutex;
+    std::atomic_flag busy = ATOMIC_FLAG_INIT;
     std::deque<Block> blocks;
     size_t bytes = 0;
+
+    void lock() {
+        while (busy.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
+    }
+    void unlock() { busy.clear(std::memory_order_release); }
 
     void trim(size_t most) {
         for (; bytes > most; blocks.pop_front()) bytes -= blocks.front().bytes, std::free(blocks.front().memory);
     }
+
+    // Prefers what this thread used last, which may still be in its own cache.
+    Memory take(size_t least) {
+        const auto fits = [&](const Block& block) { return block.bytes >= least && block.bytes <= least + least / 4; };
+        auto found = std::find_if(blocks.begin(), blocks.end(), [&](const Block& block) {
+            return fits(block) && block.user == std::this_thread::get_id();
+        });
+        if (found == blocks.end()) found = std::find_if(blocks.begin(), blocks.end(), fits);
+        if (found == blocks.end()) return {nullptr, {0}};
+        Memory memory(found->memory, {found->bytes});
+        bytes -= found->bytes, blocks.erase(found);
+        return memory;
+    }
 } spares;
+
+// A forked child inherits OpenMP's bookkeeping but not its threads, and would wait for them forever.
+bool forked = false;
+[[maybe_unused]] const int fork_hook =
+    pthread_atfork([] { spares.lock(); }, [] { spares.unlock(); }, [] { spares.unlock(), forked = true; });
 
 struct Job {
     int64_t tasks;
@@ -101,32 +129,30 @@ void clear(float* array, int64_t count, int threads) {
 }
 
 Memory allocate(size_t bytes) {
-    if (bytes >= kLeastKept) {
-        if (const std::unique_lock lock(spares.mutex, std::try_to_lock); lock) {
-            for (auto block = spares.blocks.begin(); block != spares.blocks.end(); ++block) {
-                if (block->bytes < bytes || block->bytes > bytes + bytes / 4) continue;
-                Memory memory(block->memory, {block->bytes});
-                spares.bytes -= block->bytes, spares.blocks.erase(block);
-                return memory;
-            }
-        }
+    if (bytes == 0) return {nullptr, {0}};
+    if (bytes > kLargestSmall && bytes <= kMostKept) {
+        const std::lock_guard lock(spares);
+        if (Memory memory = spares.take(bytes)) return memory;
+    } else if (bytes <= kMostKept) {
+        bytes = size_t{1} << size_class(bytes);
+        if (void* memory = small_spares[size_class(bytes)].release()) return {memory, {bytes}};
     }
     void* memory = nullptr;
-    if (posix_memalign(&memory, 64, std::max<size_t>(bytes, 64))) throw std::bad_alloc();
+    if (posix_memalign(&memory, 64, bytes)) throw std::bad_alloc();
     prefer_huge_pages(memory, bytes);
     return {memory, {bytes}};
 }
 
 void Recycle::operator()(void* memory) const {
-    if (bytes < kLeastKept || bytes > kMostKept) return std::free(memory);
-    const std::unique_lock lock(spares.mutex, std::try_to_lock);
-    if (!lock) return std::free(memory);
+    if (bytes > kMostKept) return std::free(memory);
+    if (bytes <= kLargestSmall) return small_spares[size_class(bytes)].reset(memory);
+    const std::lock_guard lock(spares);
     spares.trim(kMostKept - bytes);
-    spares.blocks.push_back({memory, bytes}), spares.bytes += bytes;
+    spares.blocks.push_back({memory, bytes, std::this_thread::get_id()}), spares.bytes += bytes;
 }
 
 void release_scratch() {
-    const std::lock_guard lock(spares.mutex);
+    const std::lock_guard lock(spares);
     spares.trim(0);
 }
 

@@ -49,7 +49,7 @@ T* advance(T* array, int64_t count) {
 
 // First touching a large array costs more than filling it, unless it gets huge pages.
 void prefer_huge_pages(void* memory, size_t bytes);
-// Large blocks are kept for the next call, up to a limit, because faulting in fresh pages costs more than most kernels.
+// Blocks are kept for the next call, up to a limit, because faulting in fresh pages costs more than most kernels.
 struct Recycle {
     size_t bytes;
     void operator()(void* memory) const;
