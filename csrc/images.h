@@ -8,11 +8,39 @@
 
 namespace pyvox::PYVOX_ISA {
 
+// Top left, top right, bottom left, bottom right.
+template <class V>
+PYVOX_INLINE std::array<V, 4> bilinear_weights(V right, V down) {
+    return {(1.0f - right) * (1.0f - down), right * (1.0f - down), (1.0f - right) * down, right * down};
+}
+
+template <class V, class Weight>
+PYVOX_INLINE V bilinear(const V (&corners)[4], const std::array<Weight, 4>& weights) {
+    return (corners[0] * weights[0] + corners[1] * weights[1]) + (corners[2] * weights[2] + corners[3] * weights[3]);
+}
+
+template <class V>
+PYVOX_INLINE uint32_t nonfinite_lanes(V value) {
+    return bits(value - value != 0.0f);
+}
+
 // Where a block's points fall in one image.
 struct Landings {
     alignas(64) int32_t pixel[kBlock], row[kBlock];  // The top left of four.
     alignas(64) float right[kBlock], down[kBlock];
     uint64_t seen;
+
+    PYVOX_INLINE std::array<Vec, 4> weights(int first) const {
+        return bilinear_weights(load(right + first), load(down + first));
+    }
+
+    // The points whose top left pixel lies in rows [begin, end).
+    PYVOX_INLINE uint64_t in_rows(int32_t begin, int32_t end) const {
+        uint64_t found = 0;
+        for (int i = 0; i < kBlock; i += kLanes)
+            found |= uint64_t{bits((load<IVec>(row + i) >= begin) & (load<IVec>(row + i) < end))} << i;
+        return found;
+    }
 
     PYVOX_INLINE void find(const Views& views, int64_t image, const Block& block, const bool* mask) {
         const int32_t width = views.width;
@@ -31,12 +59,6 @@ struct Landings {
         });
     }
 };
-
-// Top left, top right, bottom left, bottom right.
-template <class V>
-PYVOX_INLINE std::array<V, 4> bilinear_weights(V right, V down) {
-    return {(1.0f - right) * (1.0f - down), right * (1.0f - down), (1.0f - right) * down, right * down};
-}
 
 // Strides of an image, in floats.
 struct Layout {
@@ -61,7 +83,8 @@ struct Layout {
 
 // Packing costs a pass over the pixels, and spares each point a cache line per channel.
 inline bool repays_packing(const Views& views, const Layout& layout) {
-    return !layout.is_packed() && layout.channels > 1 && 4 * views.count >= views.pixels();
+    return !layout.is_packed() && layout.channels > 1 &&
+           std::min<int64_t>(layout.channels, 10) * views.count >= views.pixels();
 }
 
 // Hides some strides behind constants, from which the compiler can unroll the loops over channels.
@@ -75,6 +98,9 @@ template <class Strides>
 struct PackedImage : Strides {
     using Strides::padded, Strides::next_x, Strides::next_y;
 
+    PYVOX_INLINE int64_t sums_at(int point, int64_t channel) const { return 3 * padded * point + channel; }
+    PYVOX_INLINE int64_t per_sum() const { return padded; }
+
     // Calls visit(first channel, a value of the vector type to use) until all channels are covered.
     template <class Visit>
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
@@ -87,6 +113,7 @@ struct PackedImage : Strides {
     }
 
     PYVOX_INLINE void prefetch(const float* pixel) const {
+        asm volatile("");  // Or else GCC finds that a caller which only prefetches has no effect, and drops it.
         for (int64_t channel = 0; channel < padded; channel += 16)
             for (const int64_t corner : {int64_t{0}, next_x, next_y, next_y + next_x})
                 __builtin_prefetch(pixel + corner + channel);
@@ -107,97 +134,97 @@ struct PackedImage : Strides {
     }
 };
 
-// Any strides. Lanes past the last channel repeat it.
-struct StridedImage : Layout {
-    template <class Visit>
-    PYVOX_INLINE void for_each_vector(const Visit& visit) const {
-        for (int64_t channel = 0; channel < channels; channel += 4) visit(channel, Quad{});
-    }
-
-    void prefetch(const float*) const {}  // One point's own loads already keep the memory busy.
-
-    PYVOX_INLINE void read(const float* pixel, int64_t channel, Quad (&corners)[4]) const {
-        PYVOX_UNROLL
-        for (int lane = 0; lane < 4; ++lane) {
-            const float *top = pixel + std::min(channel + lane, channels - 1) * per_channel, *bottom = top + next_y;
-            corners[lane] = next_x == 1 ? (Quad)Vector<double, 2>{load<double>(top), load<double>(bottom)}
-                                        : Quad{top[0], top[next_x], bottom[0], bottom[next_x]};
-        }
-        transpose_quads(corners);
-    }
-
-    PYVOX_INLINE void add_row(float* pixel, int64_t channel, Quad left, Quad right) const {
-        if (next_x == 1 && channel + 4 <= channels) {
-            float* target = pixel + channel * per_channel;
-            for (const Quad pairs :
-                 {shuffle<InQuads<0, 4, 1, 5>>(left, right), shuffle<InQuads<2, 6, 3, 7>>(left, right)}) {
-                using Two = Vector<double, 2>;
-                const Two sums = (Two)((Quad)Two{load<double>(target), load<double>(target + per_channel)} + pairs);
-                store(target, sums[0]), store(target + per_channel, sums[1]);
-                target += 2 * per_channel;
-            }
-            return;
-        }
-        PYVOX_UNROLL
-        for (int lane = 0; lane < 4; ++lane) {
-            if (channel + lane >= channels) break;
-            float* target = pixel + (channel + lane) * per_channel;
-            target[0] += left[lane], target[next_x] += right[lane];
-        }
-    }
-};
-
-// One channel, which is a plain float.
-struct GreyImage : Layout {
+struct OneChannel : Layout {
     static constexpr int64_t channels = 1, padded = 1, per_pixel = 1;
+};
+
+// Any strides, so a channel at a time.
+template <class Strides>
+struct PlanarImage : Strides {
+    using Strides::channels, Strides::per_channel, Strides::per_pixel, Strides::next_x, Strides::next_y;
+
+    PYVOX_INLINE int64_t sums_at(int point, int64_t channel) const { return 3 * kBlock * channel + point; }
+    PYVOX_INLINE int64_t per_sum() const { return kBlock; }
 
     template <class Visit>
     PYVOX_INLINE void for_each_vector(const Visit& visit) const {
-        visit(0, 0.0f);
+        for (int64_t channel = 0; channel < channels; ++channel) visit(channel, 0.0f);
     }
 
-    void prefetch(const float*) const {}
-
-    PYVOX_INLINE void read(const float* pixel, int64_t, float (&corners)[4]) const {
-        corners[0] = pixel[0], corners[1] = pixel[next_x];
-        corners[2] = pixel[next_y], corners[3] = pixel[next_y + next_x];
+    // Calls visit(i, corners, weights) with one channel of points [i, i + kLanes), if any of them is seen.
+    template <class Visit>
+    PYVOX_INLINE void for_each_sample(const float* image, int64_t channel, const Landings& landed,
+                                      const Visit& visit) const {
+        const float* plane = image + channel * per_channel;
+        for (int i = 0; i < kBlock; i += kLanes) {
+            if (!(landed.seen >> i & ((1 << kLanes) - 1))) continue;
+            Vec corners[4];
+            if (next_x == 1) {
+                const auto* offsets = reinterpret_cast<const uint32_t*>(landed.pixel + i);
+                gather_pairs(plane, offsets, corners[0], corners[1]);
+                gather_pairs(plane + next_y, offsets, corners[2], corners[3]);
+            } else {
+                PYVOX_UNROLL
+                for (int lane = 0; lane < kLanes; ++lane) {
+                    const float *top = plane + landed.pixel[i + lane] * per_pixel, *bottom = top + next_y;
+                    corners[0][lane] = top[0], corners[1][lane] = top[next_x];
+                    corners[2][lane] = bottom[0], corners[3][lane] = bottom[next_x];
+                }
+            }
+            visit(i, corners, landed.weights(i));
+        }
     }
 
-    PYVOX_INLINE void add_row(float* pixel, int64_t, float left, float right) const {
-        pixel[0] += left, pixel[next_x] += right;
+    PYVOX_INLINE void drop_nonfinite(const float* image, int64_t channel, Landings& landed) const {
+        for_each_sample(image, channel, landed, [&](int i, const auto& corners, const auto& weights) {
+            landed.seen &= ~(uint64_t{nonfinite_lanes(bilinear(corners, weights))} << i);
+        });
     }
 };
+
+template <class Image>
+constexpr bool kIsPlanar = false;
+template <class Strides>
+constexpr bool kIsPlanar<PlanarImage<Strides>> = true;
 
 // Common counts of channels get code of their own, if a pixel takes kSpread times its channels' room.
 template <int kSpread = 1, class Body>
 void with_image(const Layout& layout, const Body& body) {
     const auto has = [&](int padded) { return layout.padded == padded && layout.next_x == kSpread * padded; };
-    if (layout.channels == 1) return body(GreyImage{layout});
-    if (!layout.is_packed()) return body(StridedImage{layout});
+    if (layout.channels == 1) return body(PlanarImage<OneChannel>{{layout}});
+    if (!layout.is_packed()) return body(PlanarImage<Layout>{layout});
     if (has(4)) return body(PackedImage<KnownLayout<4, kSpread * 4>>{{layout}});
     if (has(8)) return body(PackedImage<KnownLayout<8, kSpread * 8>>{{layout}});
     if (has(16)) return body(PackedImage<KnownLayout<16, kSpread * 16>>{{layout}});
     body(PackedImage<Layout>{layout});
 }
 
-template <class V>
-PYVOX_INLINE uint32_t nonfinite_lanes(V value) {
-    return bits(value - value != 0.0f);
-}
-PYVOX_INLINE uint32_t nonfinite_lanes(float value) { return value - value != 0.0f; }
-
 // Copies `count` pixels from a given layout into a packed one with `per_pixel` floats a pixel, or back.
 template <bool kPack, class Given, class Packed>
 void repack(Given* given, const Layout& layout, Packed* packed, int64_t per_pixel, int64_t count) {
     constexpr int64_t kRun = 128;  // Pixels; their packed form stays in cache while all channels pass.
-    const int64_t channels = layout.channels;
+    const int64_t channels = layout.channels, per_channel = layout.per_channel;
+    const bool planar = layout.per_pixel == 1;
     for (int64_t begin = 0; begin < count; begin += kRun) {
         const int64_t end = std::min(begin + kRun, count);
-        for (int64_t channel = 0; channel < channels; channel += 4) {
+        int64_t channel = 0;
+        if constexpr (kPack)
+            for (; planar && (end - begin) % 4 == 0 && channel + kLanes <= channels; channel += kLanes) {
+                for (int64_t pixel = begin; pixel < end; pixel += 4) {
+                    Vec rows[4];
+                    PYVOX_UNROLL
+                    for (int i = 0; i < 4; ++i)
+                        rows[i] = load_quads(given + (channel + i) * per_channel + pixel, 4 * per_channel);
+                    transpose_quads(rows);
+                    PYVOX_UNROLL
+                    for (int i = 0; i < 4; ++i) store(packed + (pixel + i) * per_pixel + channel, rows[i]);
+                }
+            }
+        for (; channel < channels; channel += 4) {
             Given* planes[4];
             for (int i = 0; i < 4; ++i) planes[i] = given + std::min(channel + i, channels - 1) * layout.per_channel;
             int64_t pixel = begin;
-            for (; layout.per_pixel == 1 && pixel + kLanes <= end; pixel += kLanes) {
+            for (; planar && pixel + kLanes <= end; pixel += kLanes) {
                 Packed* quads = packed + pixel * per_pixel + channel;
                 Vec rows[4];
                 PYVOX_UNROLL

@@ -1,27 +1,12 @@
-// Multi-view feature statistics, forward. Projection is vectorised over points, and sums over channels.
-#include "images.h"
+// Multi-view feature statistics, forward. Projection is vectorised over points. Sums are vectorised over channels
+// where a pixel's channels lie side by side, and over points where they do not.
+#include "tally.h"
 
 namespace pyvox::PYVOX_ISA {
 namespace {
 
 constexpr int64_t kCachedImage = 192 << 10;  // Floats.
 constexpr int64_t kLongestSpan = 24 << 10;   // Points.
-
-template <class Float>
-struct Statistics {
-    Float *mean, *variance, *count, *direction;
-};
-
-// What is known of a block of points, part of the way through the views.
-struct Tally {
-    Block block;
-    int64_t first_row;
-    // [point][pivot, total, squares][padded channel]. The sums are of differences from the pivot, which is the
-    // prior's mean or else the first sample. That keeps the digits of a spread that the mean dwarfs.
-    float* sums;
-    uint64_t pivoted = 0;
-    alignas(64) float directions[3][kBlock] = {}, count[kBlock] = {};
-};
 
 template <class Image>
 class Lifter {
@@ -33,127 +18,56 @@ class Lifter {
     const Statistics<float> out_;
     bool wary_ = false;  // Whether samples are checked, which starts once a mean is not finite.
 
-    PYVOX_INLINE Tally start(const Image image, int64_t first, float* all_sums) const {
-        Tally tally{views_.block(scene_, first), scene_ * views_.count + first, all_sums};
-        const int64_t channels = image.channels, padded = image.padded;
-        std::fill_n(all_sums, tally.block.count * 3 * padded, 0.0f);
-        for (int i = 0; prior_.count && i < tally.block.count; ++i) {
-            const int64_t row = tally.first_row + i, at = row * channels;
-            const float earlier = prior_.count[row];
-            if (!(earlier > 0)) continue;
-            tally.pivoted |= uint64_t{1} << i, tally.count[i] = earlier;
-            for (int axis = 0; axis < 3; ++axis) tally.directions[axis][i] = earlier * prior_.direction[3 * row + axis];
-            float* sums = all_sums + i * 3 * padded;
-            image.for_each_vector([&](int64_t channel, auto zero) {
-                using V = decltype(zero);
-                store(sums + channel, load_part<V>(prior_.mean + at, channel, channels));
-                store(sums + 2 * padded + channel, earlier * load_part<V>(prior_.variance + at, channel, channels));
-            });
-        }
-        return tally;
-    }
-
     // Calls meanwhile(i) for each point that the view counts for, and returns those: they are seen and finite.
     template <class Meanwhile>
     PYVOX_INLINE uint64_t add_view(const Image image, int64_t view, const float* pixels, const Landings& landed,
                                    Tally& tally, const Meanwhile& meanwhile) const {
-        const int64_t padded = image.padded;
+        const int64_t per_sum = image.per_sum();
         float* const all_sums = tally.sums;
         alignas(64) float weights[4][kBlock];
         for (int i = 0; landed.seen && i < kBlock; i += kLanes) {
-            const auto corners = bilinear_weights(load(landed.right + i), load(landed.down + i));
+            const auto corners = landed.weights(i);
             for (int corner = 0; corner < 4; ++corner) store(weights[corner] + i, corners[corner]);
         }
-        const auto sample_less = [&](int i, const auto& corners, auto pivot) {
-            return ((corners[0] - pivot) * weights[0][i] + (corners[1] - pivot) * weights[1][i]) +
-                   ((corners[2] - pivot) * weights[2][i] + (corners[3] - pivot) * weights[3][i]);
-        };
-        // Calls visit(the point's sums from a channel on, its four pixels there, zero).
+        // Calls visit(the point's sums from a channel on, a function from a pivot to the sample less that, zero).
         const auto for_each_vector = [&](int i, const auto& visit) {
+            const std::array own{weights[0][i], weights[1][i], weights[2][i], weights[3][i]};
             image.for_each_vector([&](int64_t channel, auto zero) {
                 decltype(zero) corners[4];
                 image.read(pixels + landed.pixel[i] * image.per_pixel, channel, corners);
-                visit(all_sums + i * 3 * padded + channel, corners, zero);
+                const auto less = [&](auto pivot) { return sample_less(corners, own, pivot); };
+                visit(all_sums + image.sums_at(i, channel), less, zero);
             });
         };
         uint64_t counted = landed.seen;
         for_each_bit(wary_ ? counted : 0, [&](int i) {
             uint32_t nonfinite = 0;
-            for_each_vector(i, [&](float*, const auto& corners, auto zero) {
-                nonfinite |= nonfinite_lanes(sample_less(i, corners, zero));
-            });
+            for_each_vector(i, [&](float*, const auto& less, auto zero) { nonfinite |= nonfinite_lanes(less(zero)); });
             counted ^= uint64_t{nonfinite != 0} << i;
         });
         for_each_bit(counted & ~tally.pivoted, [&](int i) {
             meanwhile(i);
-            for_each_vector(i, [&](float* sums, const auto& corners, auto zero) {
-                const auto pivot = sample_less(i, corners, zero), difference = sample_less(i, corners, pivot);
-                store(sums, pivot), store(sums + padded, difference), store(sums + 2 * padded, difference * difference);
+            for_each_vector(i, [&](float* sums, const auto& less, auto zero) {
+                const auto pivot = less(zero), difference = less(pivot);
+                store(sums, pivot), store(sums + per_sum, difference);
+                store(sums + 2 * per_sum, difference * difference);
             });
         });
         for_each_bit(counted & tally.pivoted, [&](int i) {
             meanwhile(i);
-            for_each_vector(i, [&](float* sums, const auto& corners, auto zero) {
-                using V = decltype(zero);
-                const V difference = sample_less(i, corners, load<V>(sums));
-                float *total = sums + padded, *squares = total + padded;
-                store(total, load<V>(total) + difference), store(squares, load<V>(squares) + difference * difference);
+            for_each_vector(i, [&](float* sums, const auto& less, auto zero) {
+                add_difference(sums, per_sum, less(load<decltype(zero)>(sums)));
             });
         });
-        add_directions(views_.camera(scene_ * views_.views + view), counted, tally);
-        tally.pivoted |= counted;
+        tally.count_view(views_.camera(scene_ * views_.views + view), counted);
         return counted;
-    }
-
-    PYVOX_INLINE void add_directions(const Camera camera, uint64_t counted, Tally& tally) const {
-        for (int i = 0; counted && i < kBlock; i += kLanes) {
-            const auto [x, y, z] = tally.block.offsets(i, camera);
-            const Vec shrink = 1.0f / sqrt(x * x + y * y + z * z + 1e-30f);
-            const auto add = [seen = lanes_of(counted, i), i](float* sums, Vec value) {
-                store(sums + i, load(sums + i) + (Vec)((IVec)value & seen));
-            };
-            add(tally.directions[0], x * shrink), add(tally.directions[1], y * shrink);
-            add(tally.directions[2], z * shrink), add(tally.count, splat(1.0f));
-        }
-    }
-
-    // Says whether the means are finite.
-    PYVOX_INLINE bool finish(const Image image, Tally& tally) const {
-        const int64_t first_row = tally.first_row;
-        const int64_t channels = image.channels, padded = image.padded;
-        const int count = tally.block.count;
-        alignas(64) float each[kBlock], spread[kBlock];  // `spread` is 0 for a lone sample, whatever rounding left.
-        for (int i = 0; i < kBlock; i += kLanes) {
-            const Vec views = load(tally.count + i), share = 1.0f / max(views, splat(1.0f));
-            store(each + i, share), store(spread + i, views > 1.0f ? splat(1.0f) : Vec{});
-            for (float* sums : tally.directions) store(sums + i, load(sums + i) * share);
-        }
-        std::copy_n(tally.count, count, out_.count + first_row);
-        float* const direction = out_.direction + 3 * first_row;
-        for (int i = 0; i < count; ++i)
-            for (int axis = 0; axis < 3; ++axis) direction[3 * i + axis] = tally.directions[axis][i];
-        const float* const all_sums = tally.sums;
-        float *const means = out_.mean + first_row * channels, *const variances = out_.variance + first_row * channels;
-        uint32_t nonfinite = 0;
-        for (int i = 0; i < count; ++i) {
-            image.for_each_vector([&](int64_t channel, auto zero) {
-                using V = decltype(zero);
-                const float* sums = all_sums + i * 3 * padded + channel;
-                const V shift = load<V>(sums + padded) * each[i];
-                const V variance = max(zero, load<V>(sums + 2 * padded) * each[i] - shift * shift);
-                nonfinite |= nonfinite_lanes(shift);
-                store_part(means + i * channels, channel, channels, load<V>(sums) + shift);
-                store_part(variances + i * channels, channel, channels, variance * spread[i]);
-            });
-        }
-        return !nonfinite;
     }
 
     // Takes one block through all the views, while the next view's pixels are fetched.
     __attribute__((flatten, noinline)) bool try_block(const float* images, int64_t first, float* sums) const {
         const Image image = image_;
         const int64_t views = views_.views;
-        Tally tally = start(image, first, sums);
+        Tally tally(image, views_, scene_, first, sums, prior_);
         Landings landed[2];
         const auto land = [&](int64_t view) -> const Landings& {
             Landings& found = landed[view & 1];
@@ -169,7 +83,7 @@ class Lifter {
             };
             for_each_bit(next.seen & ~add_view(image, view, pixels, landed[view & 1], tally, prefetch), prefetch);
         }
-        return finish(image, tally);
+        return tally.finish(image, out_);
     }
 
     // Takes all the points through one view at a time, which it packs into this core's own cache.
@@ -182,15 +96,59 @@ class Lifter {
         for (int64_t view = 0; view < views_.views; ++view) {
             repack<true>(images + view * given.per_image, given, packed.data(), image.per_pixel, views_.pixels());
             for (int64_t block = 0; block < blocks; ++block) {
+                Tally& tally = tallies[block];
                 if (view == 0)
-                    new (&tallies[block]) Tally(start(image, begin + block * kBlock, &sums[block * per_block]));
+                    new (&tally) Tally(image, views_, scene_, begin + block * kBlock, &sums[block * per_block], prior_);
                 Landings landed;
-                landed.find(views_, scene_ * views_.views + view, tallies[block].block, mask_);
-                add_view(image, view, packed.data(), landed, tallies[block], [](int) {});
-                if (view == views_.views - 1 && !finish(image, tallies[block]) && !wary_) return false;
+                landed.find(views_, scene_ * views_.views + view, tally.block, mask_);
+                add_view(image, view, packed.data(), landed, tally, [](int) {});
+                if (view == views_.views - 1 && !tally.finish(image, out_) && !wary_) return false;
             }
         }
         return true;
+    }
+
+    PYVOX_INLINE static void add_plane(const Image image, const float* pixels, int64_t channel, const Landings& landed,
+                                       const Tally& tally) {
+        const uint64_t seen = landed.seen, fresh = seen & ~tally.pivoted;
+        float* const all_sums = tally.sums;
+        image.for_each_sample(pixels, channel, landed, [&](int i, const auto& corners, const auto& weights) {
+            float* sums = all_sums + image.sums_at(i, channel);
+            if (fresh) store(sums, lanes_of(fresh, i) ? bilinear(corners, weights) : load(sums));
+            add_difference(sums, image.per_sum(),
+                           (Vec)((IVec)sample_less(corners, weights, load(sums)) & lanes_of(seen, i)));
+        });
+    }
+
+    // Takes the points through one channel of one view at a time, so that their reads share pages.
+    __attribute__((flatten, noinline)) bool try_planes(const float* images, int64_t begin, int64_t end, Tally* tallies,
+                                                       Landings* landed, float* sums) const {
+        const Image image = image_;
+        const int64_t blocks = ceil_div(end - begin, kBlock), per_block = kBlock * 3 * image.padded;
+        for (int64_t block = 0; block < blocks; ++block)
+            new (tallies + block)
+                Tally(image, views_, scene_, begin + block * kBlock, sums + block * per_block, prior_);
+        for (int64_t view = 0; view < views_.views; ++view) {
+            const int64_t index = scene_ * views_.views + view;
+            const float* pixels = images + view * image.per_image;
+            for (int64_t block = 0; block < blocks; ++block)
+                landed[block].find(views_, index, tallies[block].block, mask_);
+            for (int64_t channel = 0; wary_ && channel < image.channels; ++channel)
+                for (int64_t block = 0; block < blocks; ++block) image.drop_nonfinite(pixels, channel, landed[block]);
+            for (int64_t channel = 0; channel < image.channels; ++channel)
+                for (int64_t block = 0; block < blocks; ++block)
+                    add_plane(image, pixels, channel, landed[block], tallies[block]);
+            for (int64_t block = 0; block < blocks; ++block)
+                tallies[block].count_view(views_.camera(index), landed[block].seen);
+        }
+        bool finite = true;
+        for (int64_t block = 0; block < blocks; ++block) finite &= tallies[block].finish(image, out_);
+        return finite;
+    }
+
+    template <class Attempt>
+    void until_finite(const Attempt& attempt) {
+        if (!attempt() && !std::exchange(wary_, true)) attempt();
     }
 
   public:
@@ -201,12 +159,24 @@ class Lifter {
     void lift_blocks(const float* images, int64_t begin, int64_t end) {
         const Buffer<float> sums(kBlock * 3 * image_.padded);
         for (int64_t first = begin; first < end; first += kBlock)
-            if (!try_block(images, first, sums.data()) && !std::exchange(wary_, true))
-                try_block(images, first, sums.data());
+            until_finite([&] { return try_block(images, first, sums.data()); });
     }
 
     void lift_span(const float* images, const Layout& given, int64_t begin, int64_t end) {
-        if (!try_span(images, given, begin, end)) wary_ = true, try_span(images, given, begin, end);
+        until_finite([&] { return try_span(images, given, begin, end); });
+    }
+
+    void lift_planes(const float* images, int64_t begin, int64_t end) {
+        // More channels mean more pages, and only then does sharing them repay a longer span.
+        const int64_t blocks = std::min<int64_t>(
+            {ceil_div(end - begin, kBlock), image_.per_pixel == 1 ? ceil_div(image_.channels, 4) : 1, 16});
+        const Buffer<Tally> tallies(blocks);
+        const Buffer<Landings> landed(blocks);
+        const Buffer<float> sums(blocks * kBlock * 3 * image_.padded);
+        for (int64_t first = begin; first < end; first += blocks * kBlock) {
+            const int64_t last = std::min(first + blocks * kBlock, end);
+            until_finite([&] { return try_planes(images, first, last, tallies.data(), landed.data(), sums.data()); });
+        }
     }
 };
 
@@ -247,7 +217,10 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
                 [[maybe_unused]] const FlushDenormals flush;
                 Lifter lifter(views, scene, image, mask, {prior_mean, prior_variance, prior_count, prior_direction},
                               {mean, variance, out_count, direction});
-                spans ? lifter.lift_span(images, given, begin, end) : lifter.lift_blocks(images, begin, end);
+                if constexpr (kIsPlanar<decltype(image)>)
+                    lifter.lift_planes(images, begin, end);
+                else
+                    spans ? lifter.lift_span(images, given, begin, end) : lifter.lift_blocks(images, begin, end);
             });
         });
     }

@@ -1,6 +1,7 @@
 // depth_cue and reproject, which pair each point with its nearest pixel.
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "projection.h"
@@ -62,9 +63,7 @@ void cue_block(const Views& views, int64_t scene, int64_t first, const float* de
         const Vec each = 1.0f / max(total.count, splat(1.0f)),
                   share = total.count / float(std::max<int64_t>(views.views, 1));
         const auto write = [&](float* out, Vec a, Vec b, Vec c) {
-            out += 3 * (scene * views.count + first + i);
-            for (int lane = 0; lane < std::min(kLanes, block.count - i); ++lane)
-                out[3 * lane] = a[lane], out[3 * lane + 1] = b[lane], out[3 * lane + 2] = c[lane];
+            store_triples(out + 3 * (scene * views.count + first + i), block.count - i, a, b, c);
         };
         write(cue, total.surface * each, total.free * each, share);
         if (slope) write(slope, total.surface_slope * each * per_sigma, total.free_slope * each * per_sigma, Vec{});
@@ -100,6 +99,26 @@ void depth_cue(const float* points, const float* intrinsics, const float* poses,
         for (int64_t first = begin; first < std::min(begin + grain, count); first += kBlock)
             cue_block(views, scene, first, depth, sigma[scene], cue, slope);
     });
+}
+
+void depth_cue_backward(const float* slope, const float* d_cue, int64_t scenes, int64_t size, float* d_sigma,
+                        int threads) {
+    constexpr int64_t kRun = 4096;  // Values that are summed in single precision.
+    const int64_t runs = ceil_div(size, kRun);
+    const Buffer<double> totals(scenes * runs);
+    parallel_ranges(scenes * runs, 16, threads, [&](int64_t begin, int64_t end) {
+        for (int64_t task = begin; task < end; ++task) {
+            const int64_t first = task / runs * size + task % runs * kRun,
+                          last = std::min(first + kRun, (task / runs + 1) * size);
+            Vec products{};
+            int64_t at = first;
+            for (; at + kLanes <= last; at += kLanes) products += load(slope + at) * load(d_cue + at);
+            for (; at < last; ++at) products[0] += slope[at] * d_cue[at];
+            totals[task] = sum(products);
+        }
+    });
+    for (int64_t scene = 0; scene < scenes; ++scene)
+        d_sigma[scene] = std::accumulate(totals.data() + scene * runs, totals.data() + (scene + 1) * runs, 0.0);
 }
 
 void reproject(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,

@@ -29,14 +29,28 @@ PYVOX_INLINE float load_part(const float* array, int64_t first, int64_t) {
     return array[first];
 }
 
-PYVOX_INLINE void store_part(float* array, int64_t first, int64_t, float value) { array[first] = value; }
-
 template <class V>
 PYVOX_INLINE void store_part(float* array, int64_t first, int64_t size, V value) {
     if (first + kWidth<V> <= size) return store(array + first, value);
     PYVOX_UNROLL
     for (int lane = 0; lane < kWidth<V> - 1; ++lane)
         if (first + lane < size) array[first + lane] = value[lane];
+}
+
+// Loads and stores at most `count` lanes, `stride` floats apart.
+PYVOX_INLINE Vec load_strided(const float* source, int64_t stride, int64_t count) {
+    if (stride == 1) return load_part<Vec>(source, 0, count);
+    Vec value{};
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) value[lane] = source[std::min<int64_t>(lane, count - 1) * stride];
+    return value;
+}
+
+PYVOX_INLINE void store_strided(float* target, int64_t stride, int64_t count, Vec value) {
+    if (stride == 1) return store_part(target, 0, count, value);
+    PYVOX_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane)
+        if (lane < count) target[lane * stride] = value[lane];
 }
 
 template <class Pick, class V, size_t... Lane>
@@ -113,6 +127,23 @@ struct EveryThird {
 template <int First>
 PYVOX_INLINE Vec every_third(const Vec (&parts)[3]) {
     return shuffle<EveryThird<First, true>>(shuffle<EveryThird<First, false>>(parts[0], parts[1]), parts[2]);
+}
+
+template <int Part, bool kLast>
+struct Triples {
+    static constexpr int source(int lane, int width) {
+        const int at = Part * width + lane, axis = at % 3;
+        return kLast ? (axis == 2 ? width + at / 3 : lane) : at / 3 + (axis == 1) * width;
+    }
+};
+
+// x[0], y[0], z[0], x[1] and so on, for at most `count` lanes.
+PYVOX_INLINE void store_triples(float* target, int count, Vec x, Vec y, Vec z) {
+    const Vec parts[] = {shuffle<Triples<0, true>>(shuffle<Triples<0, false>>(x, y), z),
+                         shuffle<Triples<1, true>>(shuffle<Triples<1, false>>(x, y), z),
+                         shuffle<Triples<2, true>>(shuffle<Triples<2, false>>(x, y), z)};
+    if (count < kLanes) return void(std::memcpy(target, parts, 3 * count * sizeof(float)));
+    store(target, parts[0]), store(target + kLanes, parts[1]), store(target + 2 * kLanes, parts[2]);
 }
 
 struct PairsApart {

@@ -1,5 +1,6 @@
 """depth_cue: one thread per point, which visits every view."""
 
+import torch
 import triton.language as tl
 from pyvox.kernels.launch import blocks, kernel, launch, locate
 from pyvox.kernels.projection import camera_table, load_points, nearest_pixel
@@ -58,3 +59,7 @@ def forward(depth: Tensor, views: Views, sigma: Tensor, cue: Tensor, slope: Tens
     """`sigma` is [B]. `slope` [B,N,3] is the derivative of `cue` by it."""
     programs = views.scenes * blocks(views.count, POINTS.value)
     launch(weigh, programs, depth, camera_table(views), sigma, cue, slope, views.points, *views[4:])
+
+
+def backward(slope: Tensor, d_cue: Tensor, d_sigma: Tensor) -> None:
+    torch.sum(slope * d_cue, (-2, -1), out=d_sigma)

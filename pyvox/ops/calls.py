@@ -42,9 +42,12 @@ class Views(NamedTuple):
 
     @classmethod
     def of(cls, points: Tensor, intrinsics: Tensor, cam_to_world: Tensor, height: int, width: int) -> "Views":
-        scenes = points.shape[0] if points.ndim == 3 else 1
-        tensors = points.contiguous(), intrinsics.contiguous(), cam_to_world.contiguous()
-        return cls(*tensors, scenes, cam_to_world.shape[-3], points.shape[-2], height, width)
+        shape = points.shape
+        points, intrinsics, poses = points.contiguous(), intrinsics.contiguous(), cam_to_world.contiguous()
+        scenes = shape[0] if len(shape) == 3 else 1
+        return tuple.__new__(
+            cls, (points, intrinsics, poses, scenes, poses.shape[-3], shape[-2], height, width)
+        )
 
 
 class Tokens(NamedTuple):

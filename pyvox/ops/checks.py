@@ -10,6 +10,7 @@ from pyvox.cameras import Cameras
 MAX_PIXELS = 2**28  # Kernels index within an image in 32 bits.
 MAX_IMAGE_SIDE = 10**6  # They hold a pixel's coordinate in 20 bits and a fraction.
 _SINGLE = (torch.float32, torch.float16, torch.bfloat16)
+_FLOATS = (*_SINGLE, torch.float64)
 
 
 def check_tensor(name: str, value: object) -> None:
@@ -18,14 +19,17 @@ def check_tensor(name: str, value: object) -> None:
 
 
 def check_leading(name: str, value: Tensor, layout: str) -> tuple[int, ...]:
-    """Check an op's first argument against a layout such as "Z,Y,X"; return its batch shape, () or (B,)."""
-    check_tensor(name, value)
-    if value.dtype not in _SINGLE and value.dtype != torch.float64:
+    """Check an op's first argument against its axes, such as "ZYX"; return its batch shape, () or (B,)."""
+    if not isinstance(value, Tensor) or value.dtype not in _FLOATS:
+        check_tensor(name, value)
         raise TypeError(f"{name} must be a floating-point tensor, got {value.dtype}")
-    batch_axes = value.ndim - layout.count(",") - 1
-    if batch_axes not in (0, 1):
-        raise ValueError(f"{name} must be [{layout}] or [B,{layout}], got {list(value.shape)}")
-    return (value.shape[0],) if batch_axes else ()
+    batch_axes = value.ndim - len(layout)
+    if batch_axes == 0:
+        return ()
+    if batch_axes != 1:
+        axes = ",".join(layout)
+        raise ValueError(f"{name} must be [{axes}] or [B,{axes}], got {list(value.shape)}")
+    return (value.shape[0],)
 
 
 def check_device(name: str, value: Tensor, like: Tensor) -> None:
@@ -35,6 +39,8 @@ def check_device(name: str, value: Tensor, like: Tensor) -> None:
 
 def check_float(name: str, value: Tensor, like: Tensor) -> None:
     """Half and single precision mix; float64 goes only with float64."""
+    if isinstance(value, Tensor) and value.dtype is like.dtype and value.device == like.device:
+        return
     check_tensor(name, value)
     if value.dtype != like.dtype and not (value.dtype in _SINGLE and like.dtype in _SINGLE):
         raise TypeError(f"{name} is {value.dtype}, but the other inputs are {like.dtype}")
@@ -70,7 +76,8 @@ def per_scene(name: str, value: Tensor, batch: tuple[int, ...], shape: tuple[int
 
 def checked_points(points: Tensor, batch: tuple[int, ...], like: Tensor, op: str) -> Tensor:
     check_float("points", points, like)
-    check_no_gradient("points", points, op)
+    if points.requires_grad:
+        check_no_gradient("points", points, op)
     shape = points.shape
     if not 2 <= len(shape) <= 2 + len(batch) or shape[-1] != 3:
         raise ValueError(f"points must be [N,3], got {list(shape)}")
@@ -81,27 +88,28 @@ def checked_cameras(cameras: Cameras, batch: tuple[int, ...], like: Tensor, op: 
     """Cameras with the batch axis, if there is one, in the dtype of the op's geometry."""
     if not isinstance(cameras, Cameras):
         raise TypeError(f"cameras must be pyvox.Cameras, got {type(cameras).__name__}")
-    check_device("cameras", cameras.cam_to_world, like)
-    check_no_gradient("cameras.cam_to_world", cameras.cam_to_world, op)
-    check_no_gradient("cameras.intrinsics", cameras.intrinsics, op)
+    poses = cameras.cam_to_world
+    check_device("cameras", poses, like)
+    if poses.requires_grad or cameras.intrinsics.requires_grad:
+        check_no_gradient("cameras.cam_to_world", poses, op)
+        check_no_gradient("cameras.intrinsics", cameras.intrinsics, op)
     height, width = cameras.size
     if height * width > MAX_PIXELS or height > MAX_IMAGE_SIDE or width > MAX_IMAGE_SIDE:
         limit = f"{MAX_PIXELS:,} pixels, and {MAX_IMAGE_SIDE:,} a side"
         raise ValueError(f"cameras.size is {cameras.size}; the limit is {limit}")
-    scenes = cameras.cam_to_world.shape[:-3]
-    if scenes and scenes != batch:
-        raise ValueError(f"cameras are a batch of {scenes[0]} scenes, but the other inputs are not")
-    if batch and not scenes:
+    if poses.ndim == 4:
+        if (poses.shape[0],) != batch:
+            raise ValueError(f"cameras are a batch of {poses.shape[0]} scenes, but the other inputs are not")
+    elif batch:
         cameras = cameras.expand(batch[0])
     dtype = sum_dtype(like)
-    return cameras if cameras.cam_to_world.dtype is dtype else cameras.to(dtype)
+    return cameras if poses.dtype is dtype else cameras.to(dtype)
 
 
-def check_images(name: str, images: Tensor, views: int, cameras: Cameras) -> None:
+def check_images(name: str, shape: Sequence[int], views: int, cameras: Cameras) -> None:
     if views != cameras.cam_to_world.shape[-3]:
         raise ValueError(f"{name} has {views} views, but cameras has {cameras.shape[-1]}")
-    if images.shape[-2:] != cameras.size:
-        size = tuple(images.shape[-2:])
+    if (size := (shape[-2], shape[-1])) != cameras.size:
         raise ValueError(
             f"{name} has size {size}, but cameras.size is {cameras.size}; pass cameras.resized({size})"
         )

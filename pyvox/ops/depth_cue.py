@@ -1,6 +1,7 @@
 """`depth_cue`: what measured depth says about 3D points."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -36,20 +37,20 @@ def depth_cue(
         prior_views: how many views made `prior`. A result remembers this as `.views`, unless it was
             copied or made under torch.compile.
     """
-    batch = checks.check_leading("depth", depth, "V,H,W")
+    batch = checks.check_leading("depth", depth, "VHW")
     checks.check_no_gradient("depth", depth, "depth_cue")
     cameras = checks.checked_cameras(cameras, batch, depth, "depth_cue")
     views = depth.shape[-3]
-    checks.check_images("depth", depth, views, cameras)
+    checks.check_images("depth", depth.shape, views, cameras)
     points = checks.checked_points(points, batch, depth, "depth_cue")
     depth, sigma = checks.widened(depth), _checked_sigma(sigma, batch, points)
 
     chosen = backends.choose("depth", depth)
     if chosen != "reference":
         with_slope = sigma.requires_grad and torch.is_grad_enabled()
-        cue = _depth_cue(depth, points, cameras.intrinsics, cameras.cam_to_world, sigma, with_slope, chosen)[
-            0
-        ]
+        cue, _ = _depth_cue(
+            depth, points, cameras.intrinsics, cameras.cam_to_world, sigma, with_slope, chosen
+        )
     else:
         _admit(depth, points, sigma)
         if batch:
@@ -91,28 +92,43 @@ def _checked_sigma(sigma: float | Tensor, batch: tuple[int, ...], points: Tensor
 def _admit(depth: Tensor, points: Tensor, sigma: Tensor) -> None:
     """Count the work, and check sigma where that stalls neither a GPU nor a compiler."""
     if sigma.is_cpu and not torch.compiler.is_compiling():
-        values = sigma.tolist() if sigma.ndim else [sigma.item()]
-        if not all(0 < value < math.inf for value in values):
-            raise ValueError(f"sigma must be finite and above 0, got {values}")
+        values: Any = sigma.tolist()
+        for value in values if sigma.ndim else (values,):
+            if not 0 < value < math.inf:
+                raise ValueError(f"sigma must be finite and above 0, got {values}")
     record_work("depth_cue", points.numel() // 3 * depth.shape[-3])
 
 
 def _allocate(depth: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     """The cue, and its derivative by sigma, which spares backward a second pass over the views."""
-    *_, with_slope, _ = rest
-    return points.new_empty(size=points.shape), points.new_empty(size=points.shape if with_slope else (0,))
+    shape, with_slope = points.shape, rest[-2]
+    return library.empty(points, shape), library.empty(points, shape if with_slope else (0,))
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor]:
     depth, points, intrinsics, cam_to_world, sigma, with_slope, chosen = args
     _admit(depth, points, sigma)
     cue, slope = _allocate(*args)
-    views = Views.of(points, intrinsics, cam_to_world, *depth.shape[-2:])
+    shape = depth.shape
+    views = Views.of(points, intrinsics, cam_to_world, shape[-2], shape[-1])
     launcher = backends.launchers(chosen, "depth_cue")
     launcher.forward(depth.contiguous(), views, sigma.contiguous(), cue, slope if with_slope else None)
     return cue, slope
 
 
+def _allocate_gradient(slope: Tensor, *_: Any) -> Tensor:
+    return library.empty(slope, (slope.shape[0],) if slope.ndim == 3 else ())
+
+
+def _backward(slope: Tensor, d_cue: Tensor, chosen: str) -> Tensor:
+    d_sigma = _allocate_gradient(slope)
+    backends.launchers(chosen, "depth_cue").backward(slope.contiguous(), d_cue.contiguous(), d_sigma)
+    return d_sigma
+
+
+_depth_cue_backward = library.Op(
+    "depth_cue_backward(Tensor slope, Tensor d_cue, str backend) -> Tensor", _backward, _allocate_gradient
+)
 _depth_cue = library.Op(
     "depth_cue(Tensor depth, Tensor points, Tensor intrinsics, Tensor cam_to_world, Tensor sigma, "
     "bool with_slope, str backend) -> (Tensor, Tensor)",
@@ -127,12 +143,14 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.mark_non_differentiable(output[1])
 
 
-def _gradients(ctx: Any, d_cue: Tensor | None, _: Tensor | None) -> list[Tensor | None]:
+def _gradients(
+    ctx: Any, backward: Callable[..., Tensor], d_cue: Tensor | None, _: Tensor | None
+) -> tuple[Tensor | None, ...]:
     slope, sigma, *viewed = ctx.saved_tensors
     if viewed:  # Under vmap or a tracer, no gradient was foreseen.
         slope = _depth_cue(*viewed, sigma, True, ctx.backend)[1]
-    d_sigma = None if d_cue is None else (d_cue * slope).sum((-2, -1))
-    return [None, None, None, None, d_sigma, None, None]
+    d_sigma = None if d_cue is None else backward(slope, d_cue, ctx.backend)
+    return None, None, None, None, d_sigma, None, None
 
 
-_depth_cue.differentiate(_save, _gradients)
+_depth_cue.differentiate(_save, _gradients, _depth_cue_backward)

@@ -19,10 +19,10 @@ def fill(depth: Tensor, cameras: Cameras) -> Tensor:
         depth: [V,H,W], or [B,V,H,W] for a batch of scenes. What is not positive and finite is a hole.
         cameras: V cameras of that size.
     """
-    batch = checks.check_leading("depth", depth, "V,H,W")
+    batch = checks.check_leading("depth", depth, "VHW")
     checks.check_no_gradient("depth", depth, "fill")
     cameras = checks.checked_cameras(cameras, batch, depth, "fill")
-    checks.check_images("depth", depth, depth.shape[-3], cameras)
+    checks.check_images("depth", depth.shape, depth.shape[-3], cameras)
     chosen = backends.choose("depth", depth, has_float64=True)
     return _fill(checks.widened(depth), cameras.intrinsics, chosen)
 
@@ -34,7 +34,7 @@ def fill_channels(values: Tensor, known: Tensor) -> Tensor:
         values: [V,C,H,W] or [B,V,C,H,W]. A pixel that is not finite in every channel is unknown.
         known: bool, [V,H,W] or [B,V,H,W]. An image with no known pixel becomes 0.
     """
-    checks.check_leading("values", values, "V,C,H,W")
+    checks.check_leading("values", values, "VCHW")
     checks.check_no_gradient("values", values, "fill")
     checks.check_tensor("known", known)
     if known.dtype != torch.bool:

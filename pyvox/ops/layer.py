@@ -1,5 +1,6 @@
 """`layer`: one layer of a narrow network, fused. Torch's own CPU layers are built for many more channels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -75,7 +76,7 @@ def _check(
 def _allocate(values: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     """The result, and the activation's argument if backward will need it."""
     shape, keep = (*values.shape[:-1], weight.shape[0]), rest[-1]
-    return values.new_empty(size=shape), values.new_empty(size=shape if keep else (0,))
+    return library.empty(values, shape), library.empty(values, shape if keep else (0,))
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor]:
@@ -99,7 +100,7 @@ def _allocate_gradients(
     """By the activation's argument, the values, the weight and the bias."""
     by_parameters = (weight.shape, weight.shape[:1]) if by_weights else ((0,), (0,))
     shapes = sums.shape, values.shape if by_values else (0,), *by_parameters
-    return tuple([values.new_empty(size=shape) for shape in shapes])
+    return tuple([library.empty(values, shape) for shape in shapes])
 
 
 def _backward(*args: Any) -> tuple[Tensor, ...]:
@@ -131,20 +132,22 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.mark_non_differentiable(output[1])
 
 
-def _gradients(ctx: Any, d_out: Tensor | None, _: Tensor | None) -> list[Tensor | None]:
+def _gradients(
+    ctx: Any, backward: Callable[..., Any], d_out: Tensor | None, _: Tensor | None
+) -> tuple[Tensor | None, ...]:
     if d_out is None:
-        return [None] * 7
+        return (None,) * 7
     by_values, by_weight, by_bias = ctx.needs_input_grad[:3]
     values, weight, bias, gate, addend, sums = ctx.saved_tensors
     if (
         ctx.activation != "none" and sums.shape != d_out.shape
     ):  # Under vmap or a tracer, no gradient was foreseen.
         sums = _layer(values, weight, bias, gate, addend, "none", False)[0]
-    d_sums, d_values, d_weight, d_bias = _layer_backward(
+    d_sums, d_values, d_weight, d_bias = backward(
         values, weight, gate, sums, d_out, ctx.activation, by_values, by_weight or by_bias
     )
     gradients = d_values, d_weight, d_bias, None, d_out if ctx.activation == "none" else d_sums, None, None
-    return library.only(ctx.needs_input_grad, gradients)
+    return tuple(library.only(ctx.needs_input_grad, gradients))
 
 
-_layer.differentiate(_save, _gradients)
+_layer.differentiate(_save, _gradients, _layer_backward)

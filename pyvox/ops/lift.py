@@ -1,5 +1,6 @@
 """`lift`: multi-view feature statistics at 3D points."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from pyvox.cameras import Cameras
 from pyvox.ops import backends, checks, library
 from pyvox.ops.calls import Views
+from pyvox.ops.library import empty
 from pyvox.ops.work import record_work
 from pyvox.reference import lift as reference
 
@@ -38,25 +40,26 @@ def lift(
         mask: [V,H,W] bool. A pixel that is False, like one that is not finite, is excluded.
         prior: an earlier result at the same points, which these views extend.
     """
-    batch = checks.check_leading("features", features, "V,C,H,W")
+    batch = checks.check_leading("features", features, "VCHW")
     cameras = checks.checked_cameras(cameras, batch, features, "lift")
-    checks.check_images("features", features, features.shape[-4], cameras)
-    if features.shape[-3] == 0:
-        raise ValueError(f"features must have at least one channel, got {list(features.shape)}")
+    shape = features.shape
+    checks.check_images("features", shape, shape[-4], cameras)
+    if shape[-3] == 0:
+        raise ValueError(f"features must have at least one channel, got {list(shape)}")
     points = checks.checked_points(points, batch, features, "lift")
     if mask is not None:
         checks.check_tensor("mask", mask)
         checks.check_device("mask", mask, features)
         checks.check_no_gradient("mask", mask, "lift")
-        mask = checks.per_scene("mask", mask.bool(), batch, (features.shape[-4], *cameras.size))
+        mask = checks.per_scene("mask", mask.bool(), batch, (shape[-4], *cameras.size))
     earlier = [None] * 4 if prior is None else _checked_prior(prior, features, points)
 
     chosen = backends.choose("features", features)
     if chosen != "reference":
-        return Lifted(
-            *_lift(features, points, cameras.intrinsics, cameras.cam_to_world, mask, *earlier, chosen)
+        return Lifted._make(
+            _lift(features, points, cameras.intrinsics, cameras.cam_to_world, mask, *earlier, chosen)
         )
-    _count(features, points)
+    record_work("lift", points.numel() // 3 * shape[-4] * shape[-3])
     if batch:
         new = reference.lift(features, cameras, points, mask)
     else:
@@ -77,14 +80,11 @@ def _checked_prior(prior: Lifted, features: Tensor, points: Tensor) -> list[Any]
     return [checks.widened(value) for value in prior]
 
 
-def _shapes(features: Tensor, points: Tensor) -> list[tuple[int, ...]]:
-    *each, _ = points.shape
+def _shapes(features: Tensor, points: Tensor) -> tuple[tuple[int, ...], ...]:
+    shape = tuple(points.shape)
+    each = shape[:-1]
     per_channel = (*each, features.shape[-3])
-    return [per_channel, per_channel, tuple(each), (*each, 3)]
-
-
-def _count(features: Tensor, points: Tensor) -> None:
-    record_work("lift", points.numel() // 3 * features.shape[-4] * features.shape[-3])
+    return per_channel, per_channel, each, shape
 
 
 def _dense(features: Tensor) -> Tensor:
@@ -95,7 +95,8 @@ def _dense(features: Tensor) -> Tensor:
 
 
 def _allocate(features: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, ...]:
-    return tuple([points.new_empty(size=shape) for shape in _shapes(features, points)])
+    per_channel, _, each, triples = _shapes(features, points)
+    return empty(points, per_channel), empty(points, per_channel), empty(points, each), empty(points, triples)
 
 
 def _forward(
@@ -107,15 +108,18 @@ def _forward(
     *rest: Any,
 ) -> tuple[Tensor, ...]:
     *prior, chosen = rest
-    _count(features, points)
-    views, out = Views.of(points, intrinsics, cam_to_world, *features.shape[-2:]), _allocate(features, points)
-    mask, *prior = library.dense(mask, *prior)
-    earlier = None if prior[0] is None else prior
+    shape = features.shape
+    views, out = Views.of(points, intrinsics, cam_to_world, shape[-2], shape[-1]), _allocate(features, points)
+    record_work("lift", views.scenes * views.views * views.count * shape[-3])
+    earlier = None if prior[0] is None else library.dense(*prior)
+    mask = None if mask is None else mask.contiguous()
     backends.launchers(chosen, "lift").forward(_dense(features), views, mask, earlier, out)
     return out
 
 
-def _allocate_gradient(features: Tensor, *_: Any) -> Tensor:
+def _allocate_gradient(features: Tensor, points: Tensor, *_: Any) -> Tensor:
+    if features.is_contiguous():
+        return empty(points, features.shape)
     return torch.empty_like(_dense(features), dtype=torch.float32)
 
 
@@ -123,9 +127,9 @@ def _backward(
     features: Tensor, points: Tensor, intrinsics: Tensor, cam_to_world: Tensor, *rest: Any
 ) -> Tensor:
     *tensors, chosen = rest
-    features = _dense(features)
-    views = Views.of(points, intrinsics, cam_to_world, *features.shape[-2:])
-    gradient = _allocate_gradient(features)
+    shape = features.shape
+    features, views = _dense(features), Views.of(points, intrinsics, cam_to_world, shape[-2], shape[-1])
+    gradient = _allocate_gradient(features, points)
     backends.launchers(chosen, "lift").backward(features, views, *library.dense(*tensors), gradient)
     return gradient
 
@@ -156,12 +160,17 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 
 
 def _gradients(
-    ctx: Any, d_mean: Tensor | None, d_variance: Tensor | None, _: Tensor | None, d_direction: Tensor | None
-) -> list[Tensor | None]:
+    ctx: Any,
+    backward: Callable[..., Tensor],
+    d_mean: Tensor | None,
+    d_variance: Tensor | None,
+    _: Tensor | None,
+    d_direction: Tensor | None,
+) -> tuple[Tensor | None, ...]:
     *inputs, mean, count, prior_mean, prior_count = ctx.saved_tensors
     gradients: list[Tensor | None] = [None] * 10
     if ctx.needs_input_grad[0]:
-        gradients[0] = _lift_backward(*inputs, mean, count, d_mean, d_variance, ctx.backend)
+        gradients[0] = backward(*inputs, mean, count, d_mean, d_variance, ctx.backend)
     if prior_count is not None and any(ctx.needs_input_grad[5:]):
         share = (prior_count / count.clamp(min=1))[..., None]
         if d_variance is not None:
@@ -170,7 +179,7 @@ def _gradients(
         for index, upstream in ((5, d_mean), (6, d_variance), (8, d_direction)):
             if upstream is not None and ctx.needs_input_grad[index]:
                 gradients[index] = share * upstream
-    return gradients
+    return tuple(gradients)
 
 
-_lift.differentiate(_save, _gradients)
+_lift.differentiate(_save, _gradients, _lift_backward)

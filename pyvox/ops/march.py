@@ -1,7 +1,7 @@
 """The registered op behind `render`, and its gradient."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pyvox.ops import backends, library
 from pyvox.ops.calls import March
+from pyvox.ops.library import empty
 from pyvox.ops.work import record_work
 from pyvox.reference import render as reference
 
@@ -109,9 +110,9 @@ def _allocate(
     limits: Tensor | None,
     *_: Any,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    rays, empty = directions.shape[:-1], directions.new_empty
+    rays = tuple(directions.shape)[:-1]
     colors, bands = (*rays, 0 if color is None else color.shape[-4]), (0,) if limits is None else rays
-    return empty(size=colors), empty(size=rays), empty(size=rays), empty(size=bands)
+    return empty(bounds, colors), empty(bounds, rays), empty(bounds, rays), empty(bounds, bands)
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -131,7 +132,7 @@ def _allocate_gradients(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
     return (
         library.empty_gradient(density, by_density, density),
         library.empty_gradient(color, by_color, density),
-        directions.new_empty(size=(scenes, rays, 8) if by_rays else (0,)),
+        empty(density, (scenes, rays, 8) if by_rays else (0,)),
     )
 
 
@@ -163,15 +164,15 @@ def _save(ctx: Any, inputs: tuple[Any, ...], _: Any) -> None:
     ctx.options = inputs[7:]
 
 
-def _gradients(ctx: Any, *upstream: Tensor | None) -> list[Tensor | None]:
+def _gradients(ctx: Any, backward: Callable[..., Any], *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
     density, color, *rays, limits, _clipped = ctx.saved_tensors
     by_density, by_color, _, _, _, _, by_rays, *_ = ctx.needs_input_grad
     d_color, d_depth, d_opacity, d_band = upstream
     used = None if color is None else d_color, d_depth, d_opacity, None if limits is None else d_band
     wanted = [by_density, by_color, by_rays]
-    results = _march_backward(density, color, *rays, limits, *used, *ctx.options, wanted)
+    results = backward(density, color, *rays, limits, *used, *ctx.options, wanted)
     *d_grids, d_clipped = library.only(wanted, results)
-    return [*d_grids, None, None, None, None, d_clipped, *[None] * len(ctx.options)]
+    return *d_grids, None, None, None, None, d_clipped, *[None] * len(ctx.options)
 
 
-_march.differentiate(_save, _gradients)
+_march.differentiate(_save, _gradients, _march_backward)

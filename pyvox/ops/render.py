@@ -66,7 +66,7 @@ def render(
     >>> render(fog, None, box, torch.zeros(3), torch.tensor([0.0, 0, 1]), activation="relu").opacity
     tensor(0.6321)
     """
-    batch = checks.check_leading("density", density, "Z,Y,X")
+    batch = checks.check_leading("density", density, "ZYX")
     _check_grid(density, color, batch)
     _check_options(samples, activation, density_scale, padding)
     bounds = _checked_bounds(bounds, batch, density)

@@ -18,7 +18,7 @@ def reproject(points: Tensor, cameras: Cameras) -> Tensor:
         points: [N,3], or [B,N,3] for a batch of scenes.
         cameras: V cameras.
     """
-    batch = checks.check_leading("points", points, "N,3")
+    batch = checks.check_leading("points", points, "N3")
     if not batch and isinstance(cameras, Cameras):
         batch = tuple(cameras.shape[:-1])
     cameras = checks.checked_cameras(cameras, batch, points, "reproject")
@@ -42,7 +42,7 @@ def _count(points: Tensor, cam_to_world: Tensor) -> None:
 def _allocate(
     points: Tensor, intrinsics: Tensor, cam_to_world: Tensor, height: int, width: int, _: str
 ) -> Tensor:
-    return points.new_empty(size=(*cam_to_world.shape[:-2], height, width))
+    return library.empty(points, (*cam_to_world.shape[:-2], height, width))
 
 
 def _forward(*args: Any) -> Tensor:

@@ -1,6 +1,7 @@
 """`write`: the fast-weight update."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -31,7 +32,7 @@ def write(
         mask: [N] bool or weights; None keeps every token. A token with 0 adds nothing, even if it is NaN.
         max_norm: None or inf for no clipping.
     """
-    batch = checks.check_leading("activations", activations, "N,m")
+    batch = checks.check_leading("activations", activations, "Nm")
     for name, value in (("targets", targets), ("gate", gate), ("projection", projection)):
         checks.check_float(name, value, activations)
     if targets.shape[:-1] != activations.shape[:-1]:
@@ -86,7 +87,7 @@ def _call(activations: Tensor, targets: Tensor, *rest: Any) -> Tokens:
 def _allocate(activations: Tensor, targets: Tensor, gate: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     """The result, and the moment targetsᵀ · diag(mask) · activations, which backward needs."""
     shape = (*gate.shape, activations.shape[-1])
-    return gate.new_empty(size=shape), gate.new_empty(size=shape)
+    return library.empty(gate, shape), library.empty(gate, shape)
 
 
 def _forward(*args: Any) -> tuple[Tensor, Tensor]:
@@ -130,13 +131,15 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.options = inputs[5:]
 
 
-def _gradients(ctx: Any, d_delta: Tensor | None, _: Tensor | None) -> list[Tensor | None]:
+def _gradients(
+    ctx: Any, backward: Callable[..., Any], d_delta: Tensor | None, _: Tensor | None
+) -> tuple[Tensor | None, ...]:
     if d_delta is None:
-        return [None] * 8
+        return (None,) * 8
     *inputs, moment = ctx.saved_tensors
     needed = ctx.needs_input_grad[:4]
-    results = _write_backward(*inputs, *ctx.options, moment, d_delta, needed[:2])
-    return library.only(needed, results) + [None] * 4
+    results = backward(*inputs, *ctx.options, moment, d_delta, needed[:2])
+    return *library.only(needed, results), None, None, None, None
 
 
-_write.differentiate(_save, _gradients)
+_write.differentiate(_save, _gradients, _write_backward)

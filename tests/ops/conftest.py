@@ -5,6 +5,7 @@ import torch
 
 import pyvox
 from pyvox import native
+from pyvox.ops import library
 from pyvox.ops.backends import available_backends
 
 CPU = [f"cpu-{name}" for name in native.instruction_sets()]
@@ -43,7 +44,6 @@ def threads(request):
 def _seeded_and_poisoned(monkeypatch):
     """Outputs start as NaN, so that an element which a kernel fails to write shows."""
     torch.manual_seed(0)
-    new_empty, empty_like = torch.Tensor.new_empty, torch.empty_like
 
     def poisoned(allocate):
         def wrapper(*args, **kwargs):
@@ -56,5 +56,5 @@ def _seeded_and_poisoned(monkeypatch):
 
         return wrapper
 
-    monkeypatch.setattr(torch.Tensor, "new_empty", poisoned(new_empty))
-    monkeypatch.setattr(torch, "empty_like", poisoned(empty_like))
+    for owner, name in ((torch.Tensor, "new_empty"), (torch, "empty_like"), (library, "_empty_strided_cpu")):
+        monkeypatch.setattr(owner, name, poisoned(getattr(owner, name)))

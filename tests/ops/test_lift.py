@@ -107,13 +107,28 @@ def test_a_loss_on_one_statistic(device, field):
     assert_matches_reference(lambda **i: getattr(pyvox.lift(**i), field), lift_inputs(), ["features"], device)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_problems(cpu_kernels, threads, seed):
+    """Sparse and dense points take different kernels, as do one channel, planes and interleaved channels."""
     draw = random.Random(seed)
     torch.manual_seed(seed)
-    size = draw.randint(2, 60), draw.randint(2, 60)
-    inputs = lift_inputs(draw.choice([1, 2, 7]), draw.randint(1, 40), draw.choice([50, 3001]), size)
-    first, again = (assert_matches_reference(pyvox.lift, inputs, ["features"]) for _ in range(2))
+    size, batch = (draw.randint(2, 120), draw.randint(2, 120)), draw.choice([(), (2,)])
+    channels = draw.choice([1, 3, draw.randint(1, 40)])
+    inputs = lift_inputs(draw.choice([1, 2, 7]), channels, draw.choice([50, 333, 3001]), size, batch)
+    if draw.random() < 0.4:
+        inputs["features"][..., -1, :, :][torch.rand_like(inputs["features"][..., -1, :, :]) < 0.02] = (
+            torch.nan
+        )
+    if draw.random() < 0.4:
+        inputs["features"] = inputs["features"].movedim(-3, -1).contiguous().movedim(-1, -3)
+    if draw.random() < 0.3:
+        inputs["mask"] = torch.rand_like(inputs["features"][..., 0, :, :]) > 0.1
+
+    def twice(**given):
+        return pyvox.lift(**given, prior=pyvox.lift(**given | {"features": given["features"].flip(-1)}))
+
+    op = draw.choice([pyvox.lift, twice])
+    first, again = (assert_matches_reference(op, inputs, ["features"]) for _ in range(2))
     assert all(torch.equal(first[name], again[name]) for name in first)
 
 

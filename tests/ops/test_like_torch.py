@@ -142,9 +142,7 @@ def test_opcheck(device, name, request, monkeypatch):
     op, inputs, by = case(name, device)
     with Recorder():
         values_and_gradients(op, inputs, by)
-    assert len(calls) == (
-        0 if "reference" in request.node.name else 2 if name in ("render", "lift", "write") else 1
-    )
+    assert len(calls) == (0 if "reference" in request.node.name else 1 if name == "reproject" else 2)
     for index, (func, args) in enumerate(calls):
         torch.library.opcheck(func, [a.detach() if index and torch.is_tensor(a) else a for a in args])
 

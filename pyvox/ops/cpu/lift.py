@@ -7,10 +7,11 @@ from pyvox.native import kernels
 from pyvox.ops.calls import Views
 
 
-def _launch(kernel: str, features: Tensor, views: Views, *tensors: Tensor | None) -> None:
-    features = features.float()
-    images = features, features.shape[-3], not features.is_contiguous()
-    getattr(kernels(), kernel)(*views, *images, *tensors, torch.get_num_threads())
+def _images(features: Tensor) -> tuple[Tensor, int, bool]:
+    """The features in float32, their channels, and whether those come last."""
+    if features.dtype is not torch.float32:
+        features = features.float()
+    return features, features.shape[-3], not features.is_contiguous()
 
 
 def forward(
@@ -21,7 +22,8 @@ def forward(
     out: tuple[Tensor, ...],
 ) -> None:
     """`features` are contiguous or channel-last. `prior` and `out` are mean, variance, count and direction."""
-    _launch("lift_forward", features, views, mask, *(prior or [None] * 4), *out)
+    earlier = prior or (None, None, None, None)
+    kernels().lift_forward(*views, *_images(features), mask, *earlier, *out, torch.get_num_threads())
 
 
 def backward(
@@ -35,4 +37,5 @@ def backward(
     d_features: Tensor,
 ) -> None:
     """`mean` and `count` are forward's, prior included. `d_features` has the strides of `features`."""
-    _launch("lift_backward", features, views, mask, mean, count, d_mean, d_variance, d_features)
+    tensors = mask, mean, count, d_mean, d_variance, d_features
+    kernels().lift_backward(*views, *_images(features), *tensors, torch.get_num_threads())
