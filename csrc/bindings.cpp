@@ -70,6 +70,7 @@ static void bind_all(py::module_ module) { PYVOX_KERNELS(BIND) }
 // `instruction_sets` maps the name of each set that this processor runs to its kernels, slowest first.
 PYBIND11_MODULE(_native, root) {
     root.def("release_scratch", &pyvox::release_scratch);
+    bind(root, "prefer_huge_pages", &pyvox::prefer_huge_pages);
     py::dict sets;
     root.attr("instruction_sets") = sets;
     const auto add = [&](const char* name, void (*bind_all)(py::module_)) {

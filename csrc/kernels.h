@@ -53,11 +53,11 @@ void layer_backward(const float* values, const float* weight, const float* gate,
                     int64_t inputs, int64_t outputs, int axes, int nonlinearity, const float* sums, const float* d_out,
                     float* d_sums, float* d_values, float* d_weight, float* d_bias, int threads);
 
-#define PYVOX_KERNELS(X)                                                                                         \
-    X(render_forward)                                                                                            \
-    X(render_backward)                                                                                           \
-    X(lift_forward)                                                                                              \
-    X(lift_backward)                                                                                             \
-    X(write_forward)                                                                                             \
-    X(write_backward) X(layer_forward) X(layer_backward) X(depth_cue) X(depth_cue_backward) X(reproject) X(fill) \
-        X(raycast)
+#define PYVOX_KERNELS(X) \
+    X(render_forward)    \
+    X(render_backward)   \
+    X(lift_forward)      \
+    X(lift_backward)     \
+    X(write_forward)     \
+    X(write_backward)    \
+    X(layer_forward) X(layer_backward) X(depth_cue) X(depth_cue_backward) X(reproject) X(fill) X(raycast)

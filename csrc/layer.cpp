@@ -115,8 +115,7 @@ class Convolver {
 
 void convolve(const Stencil& stencil, const Convolution& job, int threads) {
     if (stencil.runs() == 0) return;
-    for (float* out : {job.out, job.sums})
-        prefer_huge_pages(out, stencil.z * stencil.y * stencil.x * stencil.outputs * sizeof(float));
+
     with_tiles(stencil, [&](auto zero, auto taps) {
         const Convolver<decltype(zero), taps> convolver(stencil, job);
         parallel_ranges(stencil.runs(), ceil_div(stencil.runs(), stencil.parts(4 * threads)), threads, convolver);

@@ -7,6 +7,12 @@ namespace {
 
 constexpr int64_t kCachedImage = 192 << 10;  // Floats.
 constexpr int64_t kLongestSpan = 24 << 10;   // Points.
+constexpr int64_t kSweptValues = 512 << 10;  // Points times channels.
+
+// Points for one task, about `longest` at most, so that every thread gets as many tasks.
+int64_t even_share(int64_t count, int threads, int64_t longest) {
+    return round_up(ceil_div(count, threads * ceil_div(count + 1, threads * longest)), kBlock);
+}
 
 template <class Image>
 class Lifter {
@@ -166,10 +172,7 @@ class Lifter {
         until_finite([&] { return try_span(images, given, begin, end); });
     }
 
-    void lift_planes(const float* images, int64_t begin, int64_t end) {
-        // More channels mean more pages, and only then does sharing them repay a longer span.
-        const int64_t blocks = std::min<int64_t>(
-            {ceil_div(end - begin, kBlock), image_.per_pixel == 1 ? ceil_div(image_.channels, 4) : 1, 16});
+    void lift_planes(const float* images, int64_t begin, int64_t end, int64_t blocks) {
         const Buffer<Tally> tallies(blocks);
         const Buffer<Landings> landed(blocks);
         const Buffer<float> sums(blocks * kBlock * 3 * image_.padded);
@@ -193,11 +196,15 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
     const Layout layout = packing ? Layout::packed(views, channels) : given;
     // Where a thread has a point for every two pixels of an image, and an image about fits its cache, each thread packs
     // for itself. That needs less memory, and reads nothing that a distant core wrote.
-    const int64_t span = round_up(ceil_div(count, threads * ceil_div(count + 1, threads * kLongestSpan)), kBlock);
+    const int64_t span = even_share(count, threads, kLongestSpan);
     const bool spans = packing && threads > 1 && view_count > 2 && layout.per_image <= kCachedImage &&
                        2 * span >= views.pixels() && span * layout.padded <= 8 * kLongestSpan;
+    // Planes that outgrow the cache are visited by as many points at once as have room.
+    const bool sweeps = layout.per_pixel == 1 && view_count * layout.per_image > 4 * kCachedImage &&
+                        view_count * channels * count >= 4096;
+    const int64_t sweep = even_share(count, threads, std::min<int64_t>(ceil_div(kSweptValues, channels), 64 << 10));
+    const int64_t grain = spans ? span : sweeps ? sweep : views.grain(threads);
     const Buffer<float> packed(packing && !spans ? view_count * layout.per_image : 0);
-    for (float* out : {mean, variance}) prefer_huge_pages(out, scenes * count * channels * sizeof(float));
 
     for (int64_t scene = 0; scene < scenes; ++scene) {
         const float* images = features + scene * view_count * given.per_image;
@@ -213,12 +220,12 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
             images = packed.data();
         }
         with_image(layout, [&](auto image) {
-            parallel_ranges(count, spans ? span : views.grain(threads), threads, [&](int64_t begin, int64_t end) {
+            parallel_ranges(count, grain, threads, [&](int64_t begin, int64_t end) {
                 [[maybe_unused]] const FlushDenormals flush;
                 Lifter lifter(views, scene, image, mask, {prior_mean, prior_variance, prior_count, prior_direction},
                               {mean, variance, out_count, direction});
                 if constexpr (kIsPlanar<decltype(image)>)
-                    lifter.lift_planes(images, begin, end);
+                    lifter.lift_planes(images, begin, end, sweeps ? sweep / kBlock : 1);
                 else
                     spans ? lifter.lift_span(images, given, begin, end) : lifter.lift_blocks(images, begin, end);
             });

@@ -13,7 +13,6 @@ void lift_backward(const float* points, const float* intrinsics, const float* po
     const Layout given = Layout::given(views, channels, channel_last);
     const int64_t images = scenes * view_count, padded = round_up(channels, 4);
     if (images == 0) return;
-    prefer_huge_pages(d_features, images * given.per_image * sizeof(float));
 
     // Every part of an image projects all the points, so there are only as many as share out evenly.
     if (images * (count * padded + given.per_image / 8) < 1 << 15) threads = 1;

@@ -73,9 +73,12 @@ void multiply(int64_t rows, int64_t depth, const Left& left, const Matrix& right
 }
 
 template <class Left>
-Matrix product(int64_t rows, const Left& left, const Matrix& right) {
+Matrix product(int64_t rows, const Left& left, const Matrix& right, int threads) {
     Matrix result(rows, right.columns);
-    multiply(rows, right.rows, left, right, [&](int64_t i, int64_t j, Vec sum) { store(result[i] + j, sum); }, [] {});
+    const auto sink = [&](int64_t i, int64_t j, Vec sum) { store(result[i] + j, sum); };
+    const int64_t grain = round_up(ceil_div(1 << 20, right.rows * right.stride + 1), kTileRows);
+    parallel_ranges(rows, grain, threads,
+                    [&](int64_t begin, int64_t end) { multiply(end, right.rows, left, right, sink, [] {}, begin); });
     return result;
 }
 

@@ -218,8 +218,6 @@ void render_backward(const float* density, const float* color, const float* boun
                      const float* d_color, const float* d_depth, const float* d_opacity, const float* d_band,
                      float* d_density, float* d_grid_color, float* d_clipped, int threads) {
     const int64_t voxels = x * y * z;
-    prefer_huge_pages(d_density, scenes * voxels * sizeof(float));
-    prefer_huge_pages(d_grid_color, scenes * colors * voxels * sizeof(float));
     if (!d_color) {  // The loss ignores colour, so the march can too.
         clear(d_grid_color, scenes * colors * voxels, threads);
         d_grid_color = nullptr, colors = 0;

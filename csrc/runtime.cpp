@@ -122,7 +122,7 @@ void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t by
 
 void clear(float* array, int64_t count, int threads) {
     if (!array) return;
-    prefer_huge_pages(array, count * sizeof(float));
+
     const int64_t grain = std::clamp<int64_t>(count / threads, 1 << 16, 1 << 21);
     parallel_ranges(count, grain, threads,
                     [&](int64_t begin, int64_t end) { std::fill(array + begin, array + end, 0.0f); });

@@ -58,7 +58,7 @@ using Memory = std::unique_ptr<void, Recycle>;
 Memory allocate(size_t bytes);
 void release_scratch();
 
-// Zeroes a fresh output, if there is one.
+// Zeroes an array, if there is one.
 void clear(float* array, int64_t count, int threads);
 
 // Uninitialised memory, aligned for any vector.

@@ -31,7 +31,7 @@ struct Line {
 };
 
 // What forward gave, and the gradients by that, which may be null.
-struct Upstream {
+struct ByStatistics {
     const float *mean, *count, *d_mean, *d_variance;
 
     // `read` takes some values from an array [point][channel].

@@ -66,7 +66,7 @@ class PlaneScatterer {
 
   public:
     // [scene][channel][block][offset, slope][point]
-    static Buffer<float> lines_of(const Image image, const Views& views, const Upstream upstream, int threads) {
+    static Buffer<float> lines_of(const Image image, const Views& views, const ByStatistics upstream, int threads) {
         const int64_t blocks = ceil_div(views.count, kBlock), channels = image.channels, count = views.count;
         Buffer<float> lines(views.scenes * channels * blocks * 2 * kBlock);
         const auto fill = [=, all = lines.data()](int64_t scene, int64_t block) {

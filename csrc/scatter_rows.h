@@ -115,7 +115,7 @@ class RowScatterer {
 
   public:
     // [scene][point][offset, slope][padded channel]
-    static Buffer<float> lines_of(const Image image, const Views& views, const Upstream upstream, int threads) {
+    static Buffer<float> lines_of(const Image image, const Views& views, const ByStatistics upstream, int threads) {
         const int64_t rows = views.scenes * views.count;
         Buffer<float> lines(rows * 2 * image.padded);
         const auto fill = [=, all = lines.data()](int64_t begin, int64_t end) {

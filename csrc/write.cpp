@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "matrix.h"
+#include "shuffle.h"
 
 namespace pyvox::PYVOX_ISA {
 namespace {
@@ -110,12 +111,7 @@ void transform_tokens(const Tokens& tokens, int64_t begin, int64_t end, const fl
         multiply(
             kept.count, depth, [rows = +rows](int64_t i, int64_t k) { return rows[i][k]; }, right,
             [&kept, out, width](int64_t i, int64_t j, Vec sum) {
-                float* target = out + kept.token[i] * width + j;
-                sum *= kept.weight[i];
-                if (j + kLanes <= width)
-                    store(target, sum);
-                else
-                    std::memcpy(target, &sum, (width - j) * sizeof(float));
+                store_part(out + kept.token[i] * width, j, width, sum * kept.weight[i]);
             },
             [&] { prefetcher.step(); });
     }
@@ -127,12 +123,13 @@ struct Epilogue {
     double squared_norm = 0, scale;
     bool clipped;
 
-    Epilogue(const Tokens& tokens, const float* moment)
+    Epilogue(const Tokens& tokens, const float* moment, int threads)
         : gated(Matrix::of(tokens.outputs, tokens.inputs,
                            [&](int64_t i, int64_t j) { return tokens.gate[i] * moment[i * tokens.inputs + j]; })),
           projected(product(
               tokens.outputs,
-              [p = tokens.projection, d = tokens.outputs](int64_t i, int64_t k) { return p[k * d + i]; }, gated)) {
+              [p = tokens.projection, d = tokens.outputs](int64_t i, int64_t k) { return p[k * d + i]; }, gated,
+              threads)) {
         projected.for_each([&](int64_t i, int64_t j) { squared_norm += double(projected[i][j]) * projected[i][j]; });
         const double norm = std::abs(tokens.rate) * std::sqrt(squared_norm);
         clipped = norm > tokens.max_norm;
@@ -149,7 +146,7 @@ void forward_scene(const Tokens& tokens, float* delta, float* moment, int thread
     });
     std::fill_n(moment, tokens.outputs * inputs, 0.0f);
     for (const Matrix& part : sums) part.for_each([&](int64_t i, int64_t j) { moment[i * inputs + j] += part[i][j]; });
-    const Epilogue small(tokens, moment);
+    const Epilogue small(tokens, moment, threads);
     small.projected.for_each(
         [&](int64_t i, int64_t j) { delta[i * inputs + j] = small.scale * small.projected[i][j]; });
 }
@@ -160,7 +157,7 @@ struct Gradients {
 
 void backward_scene(const Tokens& tokens, const float* moment, const float* d_delta, Gradients d, int threads) {
     const int64_t inputs = tokens.inputs, outputs = tokens.outputs;
-    const Epilogue small(tokens, moment);
+    const Epilogue small(tokens, moment, threads);
     double radial = 0;  // Once clipped, the result ignores changes along itself.
     if (small.clipped)
         small.projected.for_each(
@@ -173,11 +170,12 @@ void backward_scene(const Tokens& tokens, const float* moment, const float* d_de
         return Matrix::of(matrix.columns, matrix.rows, [&](int64_t i, int64_t j) { return matrix[j][i]; });
     };
     const Matrix d_projection =
-        product(outputs, [&](int64_t i, int64_t k) { return small.gated[i][k]; }, transposed(d_projected));
+        product(outputs, [&](int64_t i, int64_t k) { return small.gated[i][k]; }, transposed(d_projected), threads);
     for (int64_t i = 0; i < outputs; ++i) std::copy_n(d_projection[i], outputs, d.projection + i * outputs);
 
     const Matrix d_moment = product(
-        outputs, [p = tokens.projection, outputs](int64_t i, int64_t k) { return p[i * outputs + k]; }, d_projected);
+        outputs, [p = tokens.projection, outputs](int64_t i, int64_t k) { return p[i * outputs + k]; }, d_projected,
+        threads);
     std::fill_n(d.gate, outputs, 0.0f);
     d_moment.for_each([&](int64_t i, int64_t j) {
         d.gate[i] += d_moment[i][j] * moment[i * inputs + j];
@@ -211,8 +209,6 @@ void write_backward(const float* activations, const float* targets, const float*
                     float* d_targets, float* d_gate, float* d_projection, int threads) {
     const Tokens all{activations, targets,  gate,  projection, mask,   mask_is_bool,
                      rate,        max_norm, count, inputs,     outputs};
-    prefer_huge_pages(d_activations, scenes * count * inputs * sizeof(float));
-    prefer_huge_pages(d_targets, scenes * count * outputs * sizeof(float));
     for_each_scene(scenes, true, threads, [&](int64_t scene, int share) {
         const int64_t at = scene * inputs * outputs;
         const Gradients d{advance(d_activations, scene * count * inputs), advance(d_targets, scene * count * outputs),

@@ -7,6 +7,7 @@ from types import ModuleType
 
 try:
     from pyvox._native import instruction_sets as _kernels
+    from pyvox._native import prefer_huge_pages as prefer_huge_pages
     from pyvox._native import release_scratch as release_scratch
 except ImportError as error:
     raise ImportError(

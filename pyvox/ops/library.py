@@ -10,6 +10,9 @@ from torch import Tensor
 from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
 from torch.autograd import forward_ad
 
+from pyvox import native
+
+_HUGE_PAGE = 2**21
 _library = torch.library.Library("pyvox", "DEF")
 _TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _VALUES = frozenset({bool, int, float, str, list, tuple})
@@ -130,18 +133,20 @@ def only(wanted: Sequence[bool], tensors: Sequence[Tensor | None]) -> list[Tenso
 
 
 @functools.lru_cache(256)
-def _contiguous_layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    return tuple(shape), tuple(
-        math.prod(size or 1 for size in shape[axis + 1 :]) for axis in range(len(shape))
-    )
+def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+    strides = tuple(math.prod(size or 1 for size in shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(shape), strides, 4 * math.prod(shape)
 
 
 def empty(beside: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Contiguous float32 on the same device. On a CPU it is made as compiled graphs make theirs, at half the cost."""
-    if type(beside) in _TENSORS and beside.is_cpu:
-        sizes, strides = _contiguous_layout(shape)
-        return _empty_strided_cpu(sizes, strides, torch.float32)
-    return beside.new_empty(size=shape, dtype=torch.float32)
+    if type(beside) not in _TENSORS or not beside.is_cpu:
+        return beside.new_empty(size=shape, dtype=torch.float32)
+    sizes, strides, size = _layout(shape)
+    tensor = _empty_strided_cpu(sizes, strides, torch.float32)
+    if size > _HUGE_PAGE:
+        native.prefer_huge_pages(tensor, size)
+    return tensor
 
 
 def empty_gradient(like: Tensor | None, wanted: bool, beside: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from pyvox.cameras import Cameras
@@ -118,9 +117,9 @@ def _forward(
 
 
 def _allocate_gradient(features: Tensor, points: Tensor, *_: Any) -> Tensor:
-    if features.is_contiguous():
+    if features.is_contiguous() or not (pixels := features.movedim(-3, -1)).is_contiguous():
         return empty(points, features.shape)
-    return torch.empty_like(_dense(features), dtype=torch.float32)
+    return empty(points, pixels.shape).movedim(-1, -3)
 
 
 def _backward(

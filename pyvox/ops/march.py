@@ -43,9 +43,10 @@ def march(
 
 def _sizes(density: Tensor, color: Tensor | None, directions: Tensor) -> tuple[int, int, int]:
     """Scenes, rays per scene, and channels."""
-    batched = density.ndim == 4
-    rays = math.prod(directions.shape[int(batched) : -1])
-    return density.shape[0] if batched else 1, rays, 0 if color is None else color.shape[-4]
+    channels = 0 if color is None else color.shape[-4]
+    if density.ndim == 3:
+        return 1, directions.numel() // 3, channels
+    return density.shape[0], math.prod(directions.shape[1:-1]), channels
 
 
 def _by_scene(
@@ -61,13 +62,15 @@ def _by_scene(
     )
 
 
-def _admit(density: Tensor, color: Tensor | None, bounds: Tensor, directions: Tensor, samples: int) -> None:
+def _admit(bounds: Tensor, samples: int, scenes: int, rays: int, channels: int) -> None:
     """Count the work, and check the values that can be read without stalling a GPU or a compiler."""
     if bounds.is_cpu and not torch.compiler.is_compiling():
         for low, high in bounds.tolist() if bounds.ndim == 3 else [bounds.tolist()]:
-            if not all(0 < top - bottom < math.inf for bottom, top in zip(low, high, strict=True)):
-                raise ValueError(f"bounds must be a finite low corner and a higher one, got {[low, high]}")
-    scenes, rays, channels = _sizes(density, color, directions)
+            for axis in (0, 1, 2):
+                if not 0 < high[axis] - low[axis] < math.inf:
+                    raise ValueError(
+                        f"bounds must be a finite low corner and a higher one, got {[low, high]}"
+                    )
     record_work("render", scenes * rays * samples * (1 + channels))
 
 
@@ -81,7 +84,7 @@ def _on_reference(
     samples: int,
     *options: Any,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    _admit(density, color, bounds, directions, samples)
+    _admit(bounds, samples, *_sizes(density, color, directions))
     rays = _by_scene(density, bounds, origins, directions, limits)
     if density.ndim == 3:
         density, color = density[None], None if color is None else color[None]
@@ -118,7 +121,7 @@ def _allocate(
 def _forward(*args: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     *inputs, _clipped, samples, activation, density_scale, padding, chosen = args
     call = _call(inputs, (samples, activation, density_scale, padding))
-    _admit(call.density, call.color, call.bounds, call.directions, samples)
+    _admit(call.bounds, samples, call.scenes, call.rays, call.channels)
     color, depth, opacity, band = _allocate(*inputs)
     backends.launchers(chosen, "render").forward(
         call, color, depth, opacity, None if call.limits is None else band
@@ -128,11 +131,10 @@ def _forward(*args: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 def _allocate_gradients(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
     density, color, _, _, directions, *_, (by_density, by_color, by_rays) = args
-    scenes, rays, _ = _sizes(density, color, directions)
     return (
         library.empty_gradient(density, by_density, density),
         library.empty_gradient(color, by_color, density),
-        empty(density, (scenes, rays, 8) if by_rays else (0,)),
+        empty(density, (*_sizes(density, None, directions)[:2], 8) if by_rays else (0,)),
     )
 
 

@@ -85,7 +85,7 @@ def render(
     unit_normals = None
     if normals:
         blended, unit_normals = blended[..., :-3].contiguous(), _unit(blended[..., -3:], -1)
-    if color is not None and (not isinstance(background, Real) or background != 0):
+    if color is not None and (not isinstance(background, (float, Real)) or background != 0):
         blended = blended + (1 - opacity[..., None]) * _checked_background(background, batch, blended)
     shown = None if color is None else blended
     return Rendering(shown, depth, opacity, unit_normals, None if band is None else in_band)  # type: ignore[arg-type]
@@ -145,8 +145,8 @@ def _broadcast(name: str, value: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def _check_grid(density: Tensor, color: Tensor | None, batch: tuple[int, ...]) -> None:
-    grid = density.shape[-3:]
-    if not 0 < grid[0] * grid[1] * grid[2] <= MAX_VOXELS or max(grid) > MAX_SIDE:
+    z, y, x = grid = tuple(density.shape)[-3:]
+    if not 0 < z * y * x <= MAX_VOXELS or max(z, y, x) > MAX_SIDE:
         raise ValueError(
             f"density must have 1 to {MAX_VOXELS:,} voxels, and {MAX_SIDE:,} a side; got {list(grid)}"
         )
@@ -158,7 +158,7 @@ def _check_grid(density: Tensor, color: Tensor | None, batch: tuple[int, ...]) -
 
 
 def _check_options(samples: int, activation: str, density_scale: float, padding: str) -> None:
-    if not isinstance(samples, int | Integral) or not 1 <= samples <= MAX_SAMPLES:
+    if not isinstance(samples, (int, Integral)) or not 1 <= samples <= MAX_SAMPLES:
         raise ValueError(f"samples must be a whole number from 1 to {MAX_SAMPLES:,}, got {samples!r}")
     if activation not in ACTIVATIONS:
         raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}")

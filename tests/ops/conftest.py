@@ -56,5 +56,5 @@ def _seeded_and_poisoned(monkeypatch):
 
         return wrapper
 
-    for owner, name in ((torch.Tensor, "new_empty"), (torch, "empty_like"), (library, "_empty_strided_cpu")):
+    for owner, name in ((torch.Tensor, "new_empty"), (library, "_empty_strided_cpu")):
         monkeypatch.setattr(owner, name, poisoned(getattr(owner, name)))
