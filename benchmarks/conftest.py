@@ -2,10 +2,13 @@
 
 import copy
 import ctypes
+import itertools
 import json
+import math
 import re
+import statistics
 import sys
-import time
+import timeit
 from pathlib import Path
 
 import cpuinfo
@@ -18,7 +21,7 @@ from benchmarks.page import RESULTS, cells
 from pyvox import native
 from pyvox.files import write_json
 
-SECONDS = 0.4  # For each contender, though never under three rounds.
+TURNS, TURN_SECONDS = 9, 0.08
 ROWS = []
 
 
@@ -47,38 +50,49 @@ def peak_bytes(run, device):
     return max(_resident("VmHWM") - before, 0)
 
 
-def _measure(benchmark, call, device):
+def _synchronised(call, device):
     def run():
         call()
         if device == "cuda":
             torch.cuda.synchronize()
 
-    run()
-    peak = peak_bytes(run, device)
-    start = time.perf_counter()
-    run()
-    rounds = min(max(int(SECONDS / (time.perf_counter() - start)), 3), 5000)
-    benchmark.pedantic(run, rounds=rounds, warmup_rounds=rounds // 4)
-    return {"seconds": benchmark.stats.stats.median, "peak_bytes": peak}
+    return run
+
+
+def _measure(fixtures, name, calls, device):
+    """Contenders take turns, so that a machine whose speed drifts treats them alike."""
+    runs = {label: _synchronised(call, device) for label, call in calls.items()}
+    peaks, seconds = {}, {}
+    for label, run in runs.items():
+        run()
+        peaks[label] = peak_bytes(run, device)
+        seconds[label] = timeit.timeit(run, number=1)
+    medians = {label: [] for label in runs}
+    for turn in range(TURNS if max(seconds.values()) < 0.5 else 3):
+        for label, run in runs.items():
+            benchmark, rounds = next(fixtures), min(int(TURN_SECONDS / seconds[label]), 1000)
+            benchmark.name, benchmark.fullname = f"{label} {turn}", f"{name}: {label} {turn}"
+            benchmark.group = name
+            benchmark.pedantic(run, rounds=max(rounds, 1), warmup_rounds=math.ceil(rounds / 4))
+            medians[label].append(benchmark.stats.stats.median)
+    return {
+        label: {"seconds": statistics.median(medians[label]), "peak_bytes": peaks[label]} for label in runs
+    }
 
 
 @pytest.fixture
 def compare(benchmark, request):
+    unused = copy.copy(benchmark)
+    fixtures = itertools.chain([benchmark], map(copy.copy, itertools.repeat(unused)))  # Each times once.
+
     def compare(name, contenders, floor=None, *, beside=None, device="cpu", least_bytes=None):
         """The ratio is the fastest other contender's time over that of "pyvox". `beside` is shown, but not counted."""
-        timings = {}
-        for label, call in {**contenders, **(beside or {})}.items():
-            one = (
-                benchmark if label == "pyvox" and not benchmark.stats else copy.copy(unused)
-            )  # Each times once.
-            one.name, one.fullname, one.group = label, f"{name}: {label}", name
-            timings[label] = _measure(one, call, device)
+        timings = _measure(fixtures, name, contenders | (beside or {}), device)
         best = min((timings[label]["seconds"] for label in contenders if label != "pyvox"), default=None)
         ratio = best and best / timings["pyvox"]["seconds"]
         row = {"name": name, "suite": request.path.stem.removeprefix("test_"), "ratio": ratio, "floor": floor}
         ROWS.append((device, row | {"timings": timings, "least_bytes": least_bytes}))
 
-    unused = copy.copy(benchmark)
     return compare
 
 

@@ -13,18 +13,17 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 struct Nearest {
     alignas(64) int32_t pixel[kBlock];
-    alignas(64) float distance[kBlock];
+    alignas(64) float squared[kBlock];  // Distance.
     uint64_t seen;
 
     PYVOX_INLINE Nearest(const Views& views, int64_t image, const Block& block) {
         const int32_t width = views.width;
         const Camera camera = views.camera(image);
-        // An unseen point gets pixel 0 and distance 0, as does one too far away to measure.
+        // An unseen point gets pixel 0, infinitely far away.
         seen = views.project(image, block, [&](int i, Fixed x, Fixed y, IVec inside) {
             const auto [dx, dy, dz] = block.offsets(i, camera);
             store(pixel + i, (y.nearest() * width + x.nearest()) & inside);
-            const Vec squared = dx * dx + dy * dy + dz * dz;
-            store(distance + i, inside & (squared < kInfinity) ? sqrt(squared) : Vec{});
+            store(squared + i, inside ? dx * dx + dy * dy + dz * dz : splat(kInfinity));
         });
     }
 };
@@ -55,7 +54,7 @@ void cue_block(const Views& views, int64_t scene, int64_t first, const float* de
             PYVOX_UNROLL
             for (int lane = 0; lane < kLanes; ++lane) measured[lane] = measurements[nearest.pixel[i + lane]];
             valid &= (measured > 0.0f) & (measured < kInfinity);
-            const Vec gap = (measured - load(nearest.distance + i)) * per_sigma;
+            const Vec gap = (measured - sqrt(load(nearest.squared + i))) * per_sigma;
             sums[i / kLanes].add(valid, clamp(gap, splat(-1e6f), splat(1e6f)));
         }
     }
@@ -71,18 +70,30 @@ void cue_block(const Views& views, int64_t scene, int64_t first, const float* de
     }
 }
 
-// The lesser of two distances, where 0 is "none". Their bits, less 1, are in the same order with that one last.
-PYVOX_INLINE uint32_t nearer(uint32_t a, uint32_t b) { return min(a - 1, b - 1) + 1; }
-
+// `buffer` holds squared distances, and infinity where it is empty.
 void draw(const Views& views, int64_t image, const Block& block, float* buffer) {
     const Nearest nearest(views, image, block);
     const auto draw_point = [&](int i) {
-        float* pixel = buffer + nearest.pixel[i];
-        store(pixel, nearer(load<uint32_t>(nearest.distance + i), load<uint32_t>(pixel)));
+        float& pixel = buffer[nearest.pixel[i]];
+        pixel = min(nearest.squared[i], pixel);
     };
-    // An unseen point draws "none" on pixel 0, which is cheaper than a mispredicted branch if they are few.
+    // An unseen point draws "empty" on pixel 0, which is cheaper than a mispredicted branch if they are few.
     if (__builtin_popcountll(nearest.seen) < kBlock * 5 / 8) return for_each_bit(nearest.seen, draw_point);
     _Pragma("GCC unroll 8") for (int i = 0; i < kBlock; ++i) draw_point(i);
+}
+
+// For points so few that developing every pixel would cost more. `depth` holds the result throughout.
+void draw_sparsely(const Views& views, int64_t image, const Block& block, float* depth) {
+    const Nearest nearest(views, image, block);
+    for_each_bit(nearest.seen, [&](int i) {
+        float& pixel = depth[nearest.pixel[i]];
+        const float distance = std::sqrt(nearest.squared[i]);
+        if (distance < (pixel > 0 ? pixel : kInfinity)) pixel = distance;
+    });
+}
+
+void develop(float* buffer, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) buffer[i] = buffer[i] < kInfinity ? std::sqrt(buffer[i]) : 0.0f;
 }
 
 }  // namespace
@@ -125,14 +136,21 @@ void reproject(const float* points, const float* intrinsics, const float* poses,
     const Views views(points, intrinsics, poses, scenes, view_count, count, height, width);
     const int64_t images = scenes * view_count, pixels = views.pixels();
     if (images == 0) return;
+    if (8 * count < pixels) {
+        clear(depth, images * pixels, threads);
+        return parallel_ranges(images, ceil_div(4096, count + 1), threads, [&](int64_t begin, int64_t end) {
+            for (int64_t image = begin; image < end; ++image)
+                for (int64_t first = 0; first < count; first += kBlock)
+                    draw_sparsely(views, image, views.block(image / view_count, first), depth + image * pixels);
+        });
+    }
     const bool few_images = images < threads || images * pixels <= 1 << 17;
     if (!few_images || 2 * count < threads * pixels) {
-        const bool together = images < threads;
-        if (together) clear(depth, images * pixels, threads);
         return parallel_for(images, threads, [&](int64_t image, int) {
-            if (!together) std::fill_n(depth + image * pixels, pixels, 0.0f);
+            std::fill_n(depth + image * pixels, pixels, kInfinity);
             for (int64_t first = 0; first < count; first += kBlock)
                 draw(views, image, views.block(image / view_count, first), depth + image * pixels);
+            develop(depth + image * pixels, pixels);
         });
     }
     // Threads share out the points instead, and their z-buffers are merged. A minimum needs no fixed order.
@@ -140,7 +158,7 @@ void reproject(const float* points, const float* intrinsics, const float* poses,
     std::vector<Buffer<float>> copies(threads);
     parallel_for(scenes * parts, threads, [&](int64_t task, int worker) {
         Buffer<float>& copy = copies[worker];
-        if (!copy.data()) copy = Buffer<float>(size), std::fill_n(copy.data(), size, 0.0f);
+        if (!copy.data()) copy = Buffer<float>(size), std::fill_n(copy.data(), size, kInfinity);
         const int64_t scene = task / parts, begin = task % parts * grain;
         for (int64_t first = begin; first < std::min(begin + grain, count); first += kBlock) {
             const Block block = views.block(scene, first);
@@ -149,13 +167,12 @@ void reproject(const float* points, const float* intrinsics, const float* poses,
         }
     });
     parallel_ranges(size, 16384, threads, [&](int64_t begin, int64_t end) {
-        std::fill(depth + begin, depth + end, 0.0f);
+        std::fill(depth + begin, depth + end, kInfinity);
         for (const Buffer<float>& copy : copies)
             if (copy.data())
-                std::transform(depth + begin, depth + end, &copy[begin], depth + begin, [](float a, float b) {
-                    const uint32_t least = nearer(load<uint32_t>(&a), load<uint32_t>(&b));
-                    return load<float>(&least);
-                });
+                std::transform(depth + begin, depth + end, &copy[begin], depth + begin,
+                               [](float a, float b) { return min(a, b); });
+        develop(depth + begin, end - begin);
     });
 }
 
