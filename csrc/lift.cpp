@@ -192,7 +192,9 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
                   float* out_count, float* direction, int threads) {
     const Views views(points, intrinsics, poses, scenes, view_count, count, height, width);
     const Layout given = Layout::given(views, channels, channel_last);
-    const bool packing = repays_packing(views, given);
+    // Images that stay in cache are cheap to read in place, and another core would have to fetch their packed form.
+    const bool cached = view_count * given.per_image <= 4 * kCachedImage;
+    const bool packing = repays_packing(views, given) && (!cached || 4 * count >= views.pixels());
     const Layout layout = packing ? Layout::packed(views, channels) : given;
     // Where a thread has a point for every two pixels of an image, and an image about fits its cache, each thread packs
     // for itself. That needs less memory, and reads nothing that a distant core wrote.
@@ -200,8 +202,7 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
     const bool spans = packing && threads > 1 && view_count > 2 && layout.per_image <= kCachedImage &&
                        2 * span >= views.pixels() && span * layout.padded <= 8 * kLongestSpan;
     // Planes that outgrow the cache are visited by as many points at once as have room.
-    const bool sweeps = layout.per_pixel == 1 && view_count * layout.per_image > 4 * kCachedImage &&
-                        view_count * channels * count >= 4096;
+    const bool sweeps = layout.per_pixel == 1 && !cached && view_count * channels * count >= 4096;
     const int64_t sweep = even_share(count, threads, std::min<int64_t>(ceil_div(kSweptValues, channels), 64 << 10));
     const int64_t grain = spans ? span : sweeps ? sweep : views.grain(threads);
     const Buffer<float> packed(packing && !spans ? view_count * layout.per_image : 0);

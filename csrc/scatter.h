@@ -15,12 +15,13 @@ struct Strip {
     float* gradient;
 
     int64_t scene() const { return index / views.views; }
+    bool is_whole() const { return end - begin == views.height; }
     bool owns(int64_t row) const { return row >= begin && row < end; }
 
     // Points that miss the strip count as unseen.
     PYVOX_INLINE void land(Landings& landed, int64_t first) const {
         landed.find(views, index, views.block(scene(), first), mask);
-        if (end - begin < views.height) landed.seen &= landed.in_rows(begin - 1, end);
+        if (!is_whole()) landed.seen &= landed.in_rows(begin - 1, end);
     }
 };
 

@@ -37,8 +37,7 @@ class PlaneScatterer {
             float* pixel = plane + landed.pixel[i] * image.per_pixel + below * image.next_y;
             pixel[0] += shares[2 * below][i], pixel[image.next_x] += shares[2 * below + 1][i];
         };
-        const bool whole = strip_.end - strip_.begin == strip_.views.height;
-        const uint64_t inner = whole ? ~uint64_t{0} : landed.in_rows(strip_.begin, strip_.end - 1);
+        const uint64_t inner = strip_.is_whole() ? ~uint64_t{0} : landed.in_rows(strip_.begin, strip_.end - 1);
         for_each_bit(landed.seen & inner, [&](int i) { add_row(i, 0), add_row(i, 1); });
         for_each_bit(landed.seen & ~inner, [&](int i) { add_row(i, landed.row[i] < strip_.begin); });
         return nonfinite & landed.seen;

@@ -16,8 +16,9 @@ class RowScatterer {
         float right, down;
     };
 
-    static constexpr int kAhead = 16;       // Points. Their lines are fetched while the current one is added.
-    static constexpr int64_t kCleared = 8;  // Rows that are zeroed at once, if not packing.
+    static constexpr int kAhead = 16;         // Points. Their lines are fetched while the current one is added.
+    static constexpr int64_t kCleared = 8;    // Rows that are zeroed at once, if not packing.
+    static constexpr int64_t kFetched = 384;  // Floats, for each block of points.
     const Strip strip_;
     const Image image_;
     const Layout given_;
@@ -37,7 +38,12 @@ class RowScatterer {
         int32_t* const places = ends_.data();
         Touch* const touches = touches_.data();
         std::fill_n(places, rows + 1, 0);
+        // Projecting leaves the memory idle, so the features are fetched meanwhile.
+        const int64_t fetched =
+            first == 0 && strip_.is_whole() ? std::min(given_.per_image / (blocks + 1), kFetched) : 0;
         for (int32_t block = 0; block < blocks; ++block) {
+            for (int64_t at = 0; at < fetched; at += 16)
+                __builtin_prefetch(strip_.features + block * fetched + at, 0, 2);
             Landings& landed = landed_[block];
             strip_.land(landed, first + block * kBlock);
             for_each_bit(landed.seen, [&](int i) { ++places[landed.row[i] - low + 1]; });
