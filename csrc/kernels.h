@@ -43,7 +43,7 @@ void depth_cue_backward(const float* slope, const float* d_cue, int64_t scenes, 
                         int threads);
 
 void reproject(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
-               int64_t count, int64_t height, int64_t width, float* depth, int threads);
+               int64_t count, int64_t height, int64_t width, float* depth, int64_t* indices, int threads);
 
 void layer_forward(const float* values, const float* weight, const float* gate, int64_t z, int64_t y, int64_t x,
                    int64_t inputs, int64_t outputs, int axes, int nonlinearity, const float* bias, const float* addend,

@@ -16,7 +16,8 @@ struct Nearest {
     alignas(64) float squared[kBlock];  // Distance.
     uint64_t seen;
 
-    PYVOX_INLINE Nearest(const Views& views, int64_t image, const Block& block) {
+    // One copy of this rounds alike for every caller.
+    __attribute__((flatten, noinline)) Nearest(const Views& views, int64_t image, const Block& block) {
         const int32_t width = views.width;
         const Camera camera = views.camera(image);
         // An unseen point gets pixel 0, infinitely far away.
@@ -96,6 +97,24 @@ void develop(float* buffer, int64_t count) {
     for (int64_t i = 0; i < count; ++i) buffer[i] = buffer[i] < kInfinity ? std::sqrt(buffer[i]) : 0.0f;
 }
 
+// While points are drawn, `indices` holds keys: a squared distance's bits, which are in its order, then the point.
+void draw_indexed(const Views& views, int64_t image, float* depth, int64_t* indices) {
+    std::fill_n(indices, views.pixels(), int64_t{load<int32_t>(&kInfinity)} << 32);
+    for (int64_t first = 0; first < views.count; first += kBlock) {
+        const Nearest nearest(views, image, views.block(image / views.views, first));
+        for_each_bit(nearest.seen, [&](int i) {
+            int64_t& key = indices[nearest.pixel[i]];
+            key = std::min(key, int64_t{load<int32_t>(nearest.squared + i)} << 32 | (first + i));
+        });
+    }
+    for (int64_t pixel = 0, pixels = views.pixels(); pixel < pixels; ++pixel) {
+        const int32_t squared = indices[pixel] >> 32;
+        depth[pixel] = load<float>(&squared);
+        indices[pixel] = depth[pixel] < kInfinity ? indices[pixel] & 0xffffffff : -1;
+    }
+    develop(depth, views.pixels());
+}
+
 }  // namespace
 
 void depth_cue(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
@@ -132,10 +151,14 @@ void depth_cue_backward(const float* slope, const float* d_cue, int64_t scenes, 
 }
 
 void reproject(const float* points, const float* intrinsics, const float* poses, int64_t scenes, int64_t view_count,
-               int64_t count, int64_t height, int64_t width, float* depth, int threads) {
+               int64_t count, int64_t height, int64_t width, float* depth, int64_t* indices, int threads) {
     const Views views(points, intrinsics, poses, scenes, view_count, count, height, width);
     const int64_t images = scenes * view_count, pixels = views.pixels();
     if (images == 0) return;
+    if (indices)
+        return parallel_for(images, threads, [&](int64_t image, int) {
+            draw_indexed(views, image, depth + image * pixels, indices + image * pixels);
+        });
     if (8 * count < pixels) {
         clear(depth, images * pixels, threads);
         return parallel_ranges(images, ceil_div(4096, count + 1), threads, [&](int64_t begin, int64_t end) {

@@ -55,23 +55,12 @@ class Layer:
     def color(self) -> Tensor:
         """[V,3,H,W] colour of the points that won the z-buffer."""
         measured = true_depth(self._source).numpy().ravel() > 0
-        palette = np.pad(
-            self._source.color.movedim(1, 0).flatten(1).numpy().compress(measured, 1), ((0, 0), (1, 0))
-        )
-        points, (height, width), cameras = self._points.numpy().T.copy(), self._cameras.size, self._cameras
-        to_pixels = (cameras.intrinsics @ cameras.cam_to_world[:, :3, :3].inverse()).numpy()
-        image = np.empty((len(cameras), 3, height, width), np.float32)
-        for view, depth in enumerate(self.depth.numpy()):
-            offsets = points - cameras.centers[view, :, None].numpy()
-            x, y, w = to_pixels[view] @ offsets
-            with np.errstate(all="ignore"):
-                spots = (np.rint(y / w) * width + np.rint(x / w)).astype(np.intp).clip(0, depth.size - 1)
-            # The op has decided what is in view and in front: a winner is as far away as its pixel says.
-            excess = np.sqrt(np.einsum("ij,ij->j", offsets, offsets)) / depth.take(spots) - 1
-            won = np.flatnonzero(np.abs(excess) < 5e-7)
-            winners = np.zeros(depth.shape, np.intp)
-            winners.ravel()[spots[won]] = won + 1
-            palette.take(winners, 1, image[view], "clip")
+        colors = self._source.color.movedim(1, 0).flatten(1).numpy().compress(measured, 1)
+        palette = np.pad(colors, ((0, 0), (0, 1)))  # An index of -1 is black.
+        winners = reproject(self._points, self._cameras, return_indices=True)[1].numpy()
+        image = np.empty((len(winners), 3, *self._cameras.size), np.float32)
+        for view, indices in zip(image, winners, strict=True):
+            palette.take(indices, 1, view, "wrap")
         return torch.from_numpy(image)
 
 

@@ -25,9 +25,18 @@ def depth_cue(depth: Tensor, cameras: Cameras, points: Tensor, sigma: Tensor) ->
     return torch.stack([surface, free, count / max(depth.shape[1], 1)], -1)
 
 
-def reproject(points: Tensor, cameras: Cameras) -> Tensor:
-    """[B,V,H,W] from points [B,N,3] and cameras [B,V]."""
-    index, distance, valid = nearest_pixels(cameras, points)
+def reproject(points: Tensor, cameras: Cameras, with_indices: bool = False) -> tuple[Tensor, Tensor | None]:
+    """Depth [B,V,H,W] from points [B,N,3] and cameras [B,V], and the first point that gives each pixel's."""
+    pixel, distance, valid = nearest_pixels(cameras, points)
+    distance = torch.where(valid, distance, torch.inf)
     nearest = distance.new_full((*cameras.shape, cameras.size[0] * cameras.size[1]), torch.inf)
-    nearest.scatter_reduce_(2, index, torch.where(valid, distance, torch.inf), "amin")
-    return nearest.nan_to_num_(posinf=0).unflatten(2, cameras.size)
+    nearest.scatter_reduce_(2, pixel, distance, "amin")
+    indices = None
+    if with_indices:
+        count = points.shape[1]
+        winners = torch.where(
+            distance == nearest.gather(2, pixel), torch.arange(count, device=points.device), count
+        )
+        indices = pixel.new_full(nearest.shape, count).scatter_reduce_(2, pixel, winners, "amin")
+        indices = indices.masked_fill_(nearest == torch.inf, -1).unflatten(2, cameras.size)
+    return nearest.nan_to_num_(posinf=0).unflatten(2, cameras.size), indices

@@ -65,7 +65,8 @@ def project(points):
     pyvox.depth_cue(
         torch.empty(3, 16, 20), cameras(), torch.empty(points, 3), torch.ones((), requires_grad=True)
     )
-    pyvox.reproject(torch.empty(points, 3), cameras())
+    for return_indices in (False, True):
+        pyvox.reproject(torch.empty(points, 3), cameras(), return_indices=return_indices)
 
 
 def repeatably(case, *args):

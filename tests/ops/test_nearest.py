@@ -72,6 +72,20 @@ def test_z_buffers_match_the_reference(device, batch):
     assert_matches_reference(pyvox.reproject, inputs, device=device)
 
 
+@pytest.mark.parametrize(("batch", "count"), [((), 0), ((), 9), ((2,), 300)])
+def test_indices_name_the_first_nearest_point(device, batch, count):
+    inputs = cue_inputs(points=count, batch=batch)
+    points, cameras = inputs["points"].repeat(*[1] * len(batch), 2, 1), inputs["cameras"]
+    depth, indices = pyvox.reproject(points.to(device), cameras.to(device), return_indices=True)
+    assert torch.equal(depth, pyvox.reproject(points.to(device), cameras.to(device)))
+    assert torch.equal(indices == -1, depth == 0) and indices.max() < max(count, 1)
+    expected = pyvox.reproject(points.double(), cameras, return_indices=True)[1]
+    assert torch.equal(indices.cpu(), expected)
+    if count:
+        kept = cameras.project(points).depth.gather(-1, expected.flatten(-2).clamp(min=0)).view_as(depth)
+        assert torch.allclose(kept * (expected >= 0), depth.cpu())
+
+
 def test_the_z_buffer_of_a_union_is_the_minimum_bit_for_bit(device):
     points, cameras = torch.randn(700, 3, device=device), ring_cameras(2).to(device)
     a, b = pyvox.reproject(points[:333], cameras), pyvox.reproject(points[333:], cameras)

@@ -5,5 +5,5 @@ from pyvox.native import kernels
 from pyvox.ops.calls import Views
 
 
-def forward(views: Views, depth: Tensor) -> None:
-    kernels().reproject(*views, depth, torch.get_num_threads())
+def forward(views: Views, depth: Tensor, indices: Tensor | None) -> None:
+    kernels().reproject(*views, depth, indices, torch.get_num_threads())
