@@ -130,8 +130,7 @@ class Cameras:
 
     def rays(self) -> tuple[Tensor, Tensor]:
         """Origins and unit directions, each [V,H,W,3]."""
-        directions = _unit(_apply(self.cam_to_world[..., :3, :3], self._pixel_directions().flatten(-2)))
-        directions = directions.mT.unflatten(-2, self.size).contiguous()
+        directions = torch.mul(*self._lines()).movedim(-3, -1).contiguous()
         return self.centers[..., None, None, :].expand_as(directions), directions
 
     def project(self, points: Tensor) -> Projection:
@@ -150,8 +149,10 @@ class Cameras:
 
     def unproject(self, depth: Tensor) -> Tensor:
         """World points [V,H,W,3] of ray depth [V,H,W]. Pixels without depth land on the camera centre."""
-        origins, directions = self.rays()
-        return torch.addcmul(origins, self._checked(depth)[..., None], directions)
+        points = torch.addcmul(
+            self.centers[..., None, None], torch.mul(*self._lines()), self._checked(depth).unsqueeze(-3)
+        )
+        return points.movedim(-3, -1).contiguous()
 
     def to_ray_depth(self, depth: Tensor) -> Tensor:
         """Planar depth [V,H,W], as sensors give it, to distance along the ray."""
@@ -163,15 +164,25 @@ class Cameras:
 
     def axis_cosines(self) -> Tensor:
         """[V,H,W] cosine between each pixel's ray and the optical axis."""
-        directions = self._pixel_directions()
-        return directions[..., 2, :, :] * directions.square().sum(-3).rsqrt()
+        vectors = self._per_pixel(torch.linalg.inv_ex(self.intrinsics).inverse)
+        return vectors[..., 2, :, :].abs() * _inverse_length(vectors)
 
-    def _pixel_directions(self) -> Tensor:
-        """[V,3,H,W] forward directions in the camera's frame, not normalised."""
-        per_x, per_y, offset = torch.linalg.inv_ex(self.intrinsics).inverse[..., None, None].unbind(-3)
+    def _per_pixel(self, rows: Tensor) -> Tensor:
+        """[V,K,H,W] rows [V,K,3] times each pixel's (x, y, 1)."""
+        # An inverse is stored by columns, and the result would inherit that order.
+        per_x, per_y, offset = rows.contiguous()[..., None, None].unbind(-3)
         y, x = (torch.arange(count, dtype=self.dtype, device=self.device) for count in self.size)
-        directions = (per_x * x + offset) + per_y * y[:, None]
-        return directions * directions[..., 2:, :, :].detach().sign()
+        return torch.addcmul(offset, per_x, x) + per_y * y[:, None]
+
+    def _lines(self) -> tuple[Tensor, Tensor]:
+        """[V,3,H,W] a vector along each pixel's ray, and [V,1,H,W] the factor that makes it a forward unit one.
+
+        Torch is slow along a last axis of three.
+        """
+        to_camera = torch.linalg.inv_ex(self.intrinsics).inverse
+        vectors = self._per_pixel(_apply(self.cam_to_world[..., :3, :3], to_camera))
+        ahead = self._per_pixel(to_camera.detach()[..., 2:, :])
+        return vectors, _inverse_length(vectors).unsqueeze(-3).copysign(ahead)
 
     def _checked(self, depth: Tensor) -> Tensor:
         expected = (*self.shape, *self.size)
@@ -190,8 +201,9 @@ def _apply(matrices: Tensor, columns: Tensor) -> Tensor:
     return torch.addcmul(torch.addcmul(first * x, second, y), third, z)
 
 
-def _unit(columns: Tensor) -> Tensor:
-    return columns * columns.square().sum(-2, keepdim=True).rsqrt()
+def _inverse_length(vectors: Tensor) -> Tensor:
+    x, y, z = vectors.unbind(-3)
+    return (x * x).addcmul_(y, y).addcmul_(z, z).rsqrt_()
 
 
 def _matrices(name: str, value: Tensor | ArrayLike, side: int) -> Tensor:
