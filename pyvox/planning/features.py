@@ -47,10 +47,11 @@ def fill_distance(env: MeasurementEnv) -> np.ndarray:
 
 def photometric_residual(env: MeasurementEnv) -> np.ndarray:
     """Mean colour difference between the reprojected and the real image; a pixel with no hit counts as 1."""
-    views = zip(env.reprojected_color(), env.color, np.isinf(env.reprojected_depth().numpy()), strict=True)
-    return np.array(
-        [np.maximum((guess - real).abs_().numpy(), empty).mean() for guess, real, empty in views], np.float64
-    )
+    residuals = []
+    for guess, real, depth in zip(env.reprojected_color(), env.color, env.reprojected_depth(), strict=True):
+        errors = (guess - real).abs_().mean(0).numpy()
+        residuals.append(np.maximum(errors, np.isinf(depth.numpy()), dtype=np.float32).mean())
+    return np.array(residuals, np.float64)
 
 
 def novelty(env: MeasurementEnv) -> np.ndarray:

@@ -29,7 +29,9 @@ class Layer:
 
     def __init__(self, source: Frames, cameras: Cameras, base: "Layer | None" = None) -> None:
         self._source, self._cameras, self._base = source, cameras, base
-        self._points = measured_points(source)
+        depth = true_depth(source)
+        # The op ignores NaN, and this is cheaper than leaving points out.
+        self._points = source.cameras.unproject(torch.where(depth > 0, depth, torch.nan)).view(-1, 3)
 
     @cached_property
     def depth(self) -> Tensor:
@@ -46,16 +48,14 @@ class Layer:
         if self._base is not None:
             distance[:] = self._base.hit_distance.numpy()
         for view, holes in zip(distance, empty, strict=True):
-            reach = int(view.max())
-            squares = _spread(_spread(holes * np.int16(FARTHEST_HIT**2), reach).T.copy(), reach).T
+            squares = _squared_distances(holes, int(view.max()))
             np.minimum(view, np.sqrt(squares, dtype=np.float32), out=view)
         return torch.from_numpy(distance)
 
     @cached_property
     def color(self) -> Tensor:
         """[V,3,H,W] colour of the points that won the z-buffer."""
-        measured = true_depth(self._source).numpy().ravel() > 0
-        colors = self._source.color.movedim(1, 0).flatten(1).numpy().compress(measured, 1)
+        colors = self._source.color.movedim(1, 0).flatten(1).numpy()
         palette = np.pad(colors, ((0, 0), (0, 1)))  # An index of -1 is black.
         winners = reproject(self._points, self._cameras, return_indices=True)[1].numpy()
         image = np.empty((len(winners), 3, *self._cameras.size), np.float32)
@@ -64,11 +64,19 @@ class Layer:
         return torch.from_numpy(image)
 
 
-def _spread(squares: np.ndarray, reach: int) -> np.ndarray:
-    """One axis of a squared distance transform. Over distances this short it is far faster than SciPy's."""
+def _squared_distances(holes: np.ndarray, reach: int) -> np.ndarray:
+    """[H,W] to the nearest hit; exact up to `reach`. Over distances this short it is far faster than SciPy's."""
+    rows = holes * np.uint8(FARTHEST_HIT)
+    for bit in range(reach.bit_length()):
+        _lower(rows, rows + np.uint8(2**bit), 2**bit)
+    squares = np.square(rows.T, order="C", dtype=np.int16)
     result = squares.copy()
-    for step in range(1, min(reach + 1, len(squares))):
-        moved = squares + np.int16(step**2)
-        np.minimum(result[step:], moved[:-step], out=result[step:])
-        np.minimum(result[:-step], moved[step:], out=result[:-step])
-    return result
+    for step in range(1, reach + 1):
+        _lower(result, squares + np.int16(step**2), step)
+    return result.T
+
+
+def _lower(values: np.ndarray, offers: np.ndarray, step: int) -> None:
+    """Each row becomes the least of itself and the offers `step` rows before and after it."""
+    np.minimum(values[step:], offers[:-step], out=values[step:])
+    np.minimum(values[:-step], offers[step:], out=values[:-step])
