@@ -69,6 +69,18 @@ def to_toml(config: object) -> str:
     return "\n".join(_table_lines(to_dict(config), ())) + "\n"
 
 
+def differences(old: Any, new: Any, key: str = "") -> list[str]:
+    """What changed between two nests of plain values, in words. An absent key counts as None."""
+    if old == new:
+        return []
+    if isinstance(old, dict | None) and isinstance(new, dict | None):
+        old, new, prefix = old or {}, new or {}, key and f"{key}."
+        return [
+            line for name in new | old for line in differences(old.get(name), new.get(name), prefix + name)
+        ]
+    return [f"{key} was {old!r:.60}, now {new!r:.60}"]
+
+
 def require_positive(config: object, *names: str) -> None:
     """For `__post_init__`: refuse a field that is not a finite number above 0."""
     for name in names:

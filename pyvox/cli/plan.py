@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from pyvox.cli.scans import DepthScale, Intrinsics, Layout, advice_as_flags
+from pyvox.cli.scans import DepthScale, Intrinsics, Layout, advice_for_commands
 
 
 def plan(
@@ -41,7 +41,7 @@ def plan(
         out = next(name for name in names if not name.exists())
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--out must end in .png, .svg or .pdf, got {out}")
-    with advice_as_flags():
+    with advice_for_commands():
         frames = pyvox.read(path, layout=layout, intrinsics=intrinsics, depth_scale=depth_scale)
     for frame in frames.skipped:
         typer.echo(f"Left out {frame}", err=True)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pyvox.cli.scans import DepthScale, Intrinsics, Layout, MinConfidence, advice_as_flags
+from pyvox.cli.scans import DepthScale, Intrinsics, Layout, MinConfidence, advice_for_commands
 from pyvox.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def reconstruct(
         raise InputError(f"--size must be HEIGHTxWIDTH, such as 128x160, or native; got {size!r}")
     if not (out / FILE).exists():  # Written first, so without it the others are not ours.
         refuse_to_replace(out)
-    with advice_as_flags():
+    with advice_for_commands():
         frames = pyvox.read(
             path,
             (int(sides[1]), int(sides[2])) if sides else None,

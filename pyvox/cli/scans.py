@@ -17,20 +17,23 @@ MinConfidence = Annotated[
     int | None, typer.Option(help="For phone scans, the lowest confidence that is kept: 0, 1 (default) or 2.")
 ]
 
+# The reader's advice, as a flag and as a key.
 _ADVICE = {
-    "give depth_scale=": "give --depth-scale ",
-    "give intrinsics=(fx, fy, cx, cy)": "give --intrinsics FX FY CX CY",
-    "name the layout": "give --layout",
+    "give depth_scale=": ("--depth-scale ", "depth_scale = "),
+    "give intrinsics=(fx, fy, cx, cy)": ("--intrinsics FX FY CX CY", "intrinsics = [fx, fy, cx, cy]"),
+    "name the layout": ("--layout", "layout"),
 }
 
 
 @contextmanager
-def advice_as_flags() -> Iterator[None]:
-    """Spell the reader's advice as the command takes it."""
+def advice_for_commands(table: str | None = None) -> Iterator[None]:
+    """Spell the reader's advice as flags, or as keys in this table of a config file."""
     try:
         yield
     except InputError as error:
         message = str(error)
-        for keyword, flag in _ADVICE.items():
-            message = message.replace(keyword, flag)
+        for advice, (flag, key) in _ADVICE.items():
+            message = message.replace(
+                advice, f"give --config a file with {table}.{key}" if table else f"give {flag}"
+            )
         raise InputError(message) from error

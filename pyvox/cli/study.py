@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from pyvox.cli.scans import advice_for_commands
+
 
 def study(
     name: Annotated[
@@ -21,4 +23,5 @@ def study(
     from pyvox.studies import find_study
     from pyvox.studies.runner import run_study
 
-    run_study(find_study(name), preset, out, data=data, config_file=config, device=device)
+    with advice_for_commands("reader" if name == "planning" else "data.reader"):
+        run_study(find_study(name), preset, out, data=data, config_file=config, device=device)

@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from pyvox.cli.scans import advice_for_commands
+
 
 def train(
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
@@ -35,7 +37,8 @@ def train(
     settings = settings_for(model or settings_for("carrier").model)
     if model not in (None, settings.model):
         raise InputError(f'{config} has model = "{settings.model}", but the options ask for {model}')
-    history = run.train(settings, out, scans=data, weights=weights, device=choose_device(device))
+    with advice_for_commands("data.reader"):
+        history = run.train(settings, out, scans=data, weights=weights, device=choose_device(device))
     if run.is_first_rank():
         for row in history.evaluations:
             figures = ", ".join(f"{name} {row[name]:.4f}" for name in row if name not in ("step", "score"))

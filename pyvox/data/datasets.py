@@ -6,6 +6,7 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -137,6 +138,20 @@ class GeneratedRooms(Dataset):
         return {"source": "rooms", "sensor": self.sensor and dataclasses.asdict(self.sensor), **self._options}
 
 
+@dataclass(frozen=True)
+class ReaderOptions:
+    """`pyvox.read`'s, for a config. They apply to every scan."""
+
+    layout: str | None = None
+    intrinsics: tuple[float, float, float, float] | None = None
+    depth_scale: float | None = None
+    min_confidence: int | None = None
+
+    def open(self, path: str | os.PathLike[str], size: Sequence[int]) -> "ScanFolder":
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return ScanFolder(path, size=size, **given)
+
+
 class ScanFolder(Dataset):
     """One scan, or every scan up to three folders below `path`. Options are `pyvox.read`'s."""
 
@@ -179,10 +194,17 @@ class ScanFolder(Dataset):
 
 
 def open_dataset(
-    path: str | os.PathLike[str] | None, *, rooms: int = 32, size: Sequence[int] = (128, 160), **options: Any
+    path: str | os.PathLike[str] | None,
+    *,
+    rooms: int = 32,
+    size: Sequence[int] = (128, 160),
+    reader: ReaderOptions | None = None,
+    **options: Any,
 ) -> Dataset:
     """The scans at `path`; with no path, `GeneratedRooms(rooms, **options)`."""
-    return GeneratedRooms(rooms, size=size, **options) if path is None else ScanFolder(path, size=size)
+    if path is None:
+        return GeneratedRooms(rooms, size=size, **options)
+    return (reader or ReaderOptions()).open(path, size)
 
 
 def _find_scans(folder: Path, depth: int) -> Iterator[Path]:

@@ -15,7 +15,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from pyvox.config import to_dict
+from pyvox.config import differences, to_dict
 from pyvox.errors import InputError
 from pyvox.files import atomic_path, write_json
 
@@ -37,7 +37,7 @@ def claim_folder(out: Path, manifest: dict[str, Any]) -> Iterator[None]:
         if not path.exists():
             write_json(path, manifest)
         try:
-            changes = list(_differences(json.loads(path.read_bytes()), manifest, ""))
+            changes = differences(json.loads(path.read_bytes()), manifest)
         except ValueError as error:
             raise InputError(f"{path} is not a study's manifest; choose another --out") from error
         if changes:
@@ -132,11 +132,3 @@ def _files(folder: Path, skipped: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _files(path, skipped, seen)
         elif path.is_file():
             yield path
-
-
-def _differences(old: Any, new: Any, key: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in {**new, **old}:
-            yield from _differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
-    elif old != new:
-        yield f"{key} was {old!r:.60}, now {new!r:.60}"

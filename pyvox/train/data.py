@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyvox.config import require_positive
-from pyvox.data.datasets import Dataset, open_dataset
+from pyvox.data.datasets import Dataset, ReaderOptions, open_dataset
 from pyvox.data.episodes import Episode, EpisodeConfig
 from pyvox.data.manifest import Manifest
 from pyvox.data.rooms import SensorModel
@@ -24,6 +24,7 @@ class DataConfig:
     size: tuple[int, int] = (64, 80)  # height, width
     frames: int = 16  # in each generated room
     sensor: SensorModel | None = None  # noise on generated rooms; None is exact
+    reader: ReaderOptions = field(default_factory=ReaderOptions)  # for scans
     episode: EpisodeConfig = field(default_factory=EpisodeConfig)
     episodes_per_scene: int = 8  # at most: their windows share no frame
     seed: int = 0  # of the split and the frames' roles
@@ -44,7 +45,9 @@ class DataConfig:
         counts: Mapping[str, int] = {split: self.scenes[split] for split in splits}
         rooms = sum(counts.values())
         dataset = CachedDataset(
-            open_dataset(path, rooms=rooms, size=self.size, frames=self.frames, sensor=self.sensor)
+            open_dataset(
+                path, rooms=rooms, size=self.size, reader=self.reader, frames=self.frames, sensor=self.sensor
+            )
         )
         parts = dataset.split(seed=self.seed, **counts)
         return Data(

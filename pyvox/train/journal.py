@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from pyvox.config import differences
 from pyvox.errors import InputError
 from pyvox.model.checkpoint import load_checkpoint, load_weights, save_checkpoint
 
@@ -57,7 +58,7 @@ class Journal:
         _, tensors, saved = load_checkpoint(self._checkpoint, "training")
         if saved["step"] == 0 and not self._log.seek(0, 2):
             return History()  # It failed before doing anything, so corrected settings may take its place.
-        changed = _differences(saved["identity"], self._identity)
+        changed = differences(saved["identity"], self._identity)
         if changed:
             raise InputError(
                 f"{self._checkpoint.parent} holds a run with other settings ({'; '.join(changed)}); "
@@ -106,10 +107,3 @@ class Journal:
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.partition(".")[2]: value for name, value in tensors.items() if name.startswith(prefix + ".")}
-
-
-def _differences(old: Any, new: Any, name: str = "") -> list[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        keys = sorted(old.keys() | new.keys())
-        return [line for key in keys for line in _differences(old.get(key), new.get(key), key)]
-    return [] if old == new else [f"{name} was {old}, is now {new}"]

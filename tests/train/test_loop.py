@@ -104,9 +104,9 @@ def test_the_lowest_score_is_kept_also_when_a_finished_run_is_reopened(tmp_path)
 def test_another_run_is_never_overwritten(tmp_path):
     train(tmp_path, identity={"data": "a"})
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(InputError, match="data was a, is now b"):
+    with pytest.raises(InputError, match="data was 'a', now 'b'"):
         train(tmp_path, identity={"data": "b"})
-    with pytest.raises(InputError, match="seed was 0, is now 1"):
+    with pytest.raises(InputError, match="seed was 0, now 1"):
         train(tmp_path, replace(CONFIG, seed=1), identity={"data": "a"})
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
 

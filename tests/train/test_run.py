@@ -1,14 +1,16 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import typer
+from PIL import Image
 from typer.testing import CliRunner
 
 import pyvox
 from pyvox.cli.train import train as command
-from pyvox.config import read_config
+from pyvox.config import read_config, write_config
 from pyvox.data.datasets import GeneratedRooms
 from pyvox.errors import InputError
 from pyvox.model.carrier import Carrier, CarrierConfig
@@ -19,6 +21,7 @@ from pyvox.train.carrier import CarrierRecipe
 from pyvox.train.data import DataConfig
 from pyvox.train.loop import Optimization
 from pyvox.train.run import TrainConfig, train
+from tests.test_reconstruct import save_scan
 
 TINY = TrainConfig(
     validate_every=4,
@@ -64,7 +67,7 @@ def test_an_interrupted_carrier_ends_with_the_same_bits(tmp_path, monkeypatch):
 def test_other_runs_and_files_are_left_alone(tmp_path):
     train(TINY, tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(InputError, match="rays was 64, is now 32"):
+    with pytest.raises(InputError, match="rays was 64, now 32"):
         train(replace(TINY, carrier=replace(TINY.carrier, rays=32)), tmp_path)
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
     (tmp_path / "checkpoint.safetensors").unlink()
@@ -103,6 +106,18 @@ def test_real_scans(tmp_path, sample_data):
         (tmp_path / name).symlink_to(sample_data / name)
     config = replace(TINY, data=replace(TINY.data, episodes_per_scene=1))
     assert 0 < train(config, tmp_path / ".out", scans=tmp_path).evaluations[-1]["absrel"] < 2
+
+
+def test_the_readers_advice_can_be_followed_in_a_config(tmp_path):
+    for seed in (1, 2):
+        for path in (save_scan(tmp_path / "scans" / str(seed), 16, seed) / "depth").iterdir():
+            Image.fromarray(np.asarray(Image.open(path)) * 5).save(path)
+    write_config(config := tmp_path / "run.toml", TINY)
+    with pytest.raises(InputError, match=r"data\.reader\.depth_scale = 5000"):
+        command(tmp_path / "out", config=config, data=tmp_path / "scans")
+    config.write_text(config.read_text().replace("[data.reader]", "[data.reader]\ndepth_scale = 5000"))
+    command(tmp_path / "out", config=config, data=tmp_path / "scans")
+    assert read_config(tmp_path / "out" / "config.toml", TrainConfig).data.reader.depth_scale == 5000
 
 
 def test_the_cache_stops_at_its_limit():

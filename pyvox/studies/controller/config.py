@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pyvox.config import require_positive
-from pyvox.data.datasets import GeneratedRooms, ScanFolder
+from pyvox.data.datasets import GeneratedRooms
 from pyvox.data.manifest import Manifest
 from pyvox.errors import InputError
 from pyvox.stream.controller import ControllerConfig
@@ -79,7 +79,7 @@ class Config(StreamProtocol):
             source = CachedDataset(rooms)
         sets = {LONGER: (source.subset(data.manifest.scenes("test")), longer)}
         if path is not None and self.scans == "repeat":
-            sets[SCANS] = CachedDataset(ScanFolder(path, size=self.data.size)), self.data.episode
+            sets[SCANS] = CachedDataset(self.data.reader.open(path, self.data.size)), self.data.episode
         tests = {}
         for name, (dataset, shape) in sets.items():
             usable = dataset.subset(scene for scene in dataset if dataset.length(scene) >= shape.span)

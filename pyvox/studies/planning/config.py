@@ -1,5 +1,6 @@
 from dataclasses import dataclass, field
 
+from pyvox.data.datasets import ReaderOptions
 from pyvox.data.episodes import EpisodeConfig
 from pyvox.errors import InputError
 from pyvox.planning.teacher import MOST_CANDIDATES
@@ -13,6 +14,7 @@ class PlanningConfig:
     # Metres a frame in the rooms. At a video's pace the context covers the queries, and no choice matters.
     speed: float = 0.5
     size: tuple[int, int] = (128, 160)
+    reader: ReaderOptions = field(default_factory=ReaderOptions)  # For scans.
     # Queries at fixed places would make the best frame a fixed one too, which a rule could simply name.
     episode: EpisodeConfig = field(default_factory=lambda: EpisodeConfig(placement="between", far_queries=2))
     budgets: tuple[int, ...] = (1, 2, 4)  # Where the verdict is taken.

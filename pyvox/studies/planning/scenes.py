@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from pyvox.data.datasets import Dataset, GeneratedRooms, ScanFolder
+from pyvox.data.datasets import Dataset, GeneratedRooms
 from pyvox.data.manifest import Manifest
 from pyvox.errors import InputError
 from pyvox.evaluate.metrics import true_depth
@@ -27,7 +27,7 @@ def open_scenes(config: PlanningConfig, data: Path | None) -> Scenes:
             config.rooms, first=config.first_room, frames=span, size=config.size, speed=config.speed
         )
     else:
-        dataset = ScanFolder(data, size=config.size)
+        dataset = config.reader.open(data, config.size)
     if protected := sorted(set(dataset.names) & set(config.protected)):
         raise InputError(f"the scene {protected[0]} is protected; take it out of the data")
     left_out = {name: why for name in dataset if data and (why := _why_unusable(dataset, name, config))}
