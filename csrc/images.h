@@ -1,4 +1,4 @@
-// Bilinear reads from, and additions to, feature images, a vector of channels at a time.
+// Bilinear reads from, and additions to, feature images in each layout.
 #pragma once
 
 #include <array>

@@ -211,12 +211,12 @@ void lift_forward(const float* points, const float* intrinsics, const float* pos
         const float* images = features + scene * view_count * given.per_image;
         if (packing && !spans) {
             const int64_t parts = ceil_div(2 * threads, std::max<int64_t>(view_count, 1));
-            const int64_t pixels = views.pixels(), grain = round_up(ceil_div(pixels, parts), 16);
+            const int64_t pixels = views.pixels(), run = round_up(ceil_div(pixels, parts), 16);
             parallel_for(view_count * parts, threads, [&](int64_t task, int) {
-                const int64_t view = task / parts, begin = std::min(task % parts * grain, pixels);
+                const int64_t view = task / parts, begin = std::min(task % parts * run, pixels);
                 repack<true>(images + view * given.per_image + begin * given.per_pixel, given,
                              &packed[view * layout.per_image + begin * layout.per_pixel], layout.per_pixel,
-                             std::min(grain, pixels - begin));
+                             std::min(run, pixels - begin));
             });
             images = packed.data();
         }

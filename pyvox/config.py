@@ -78,7 +78,7 @@ def differences(old: Any, new: Any, key: str = "") -> list[str]:
         return [
             line for name in new | old for line in differences(old.get(name), new.get(name), prefix + name)
         ]
-    return [f"{key} was {old!r:.60}, now {new!r:.60}"]
+    return [f"{key} was {old!r:.200}, now {new!r:.200}"]
 
 
 def require_positive(config: object, *names: str) -> None:

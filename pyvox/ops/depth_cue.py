@@ -1,7 +1,6 @@
 """`depth_cue`: what measured depth says about 3D points."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -143,14 +142,12 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.mark_non_differentiable(output[1])
 
 
-def _gradients(
-    ctx: Any, backward: Callable[..., Tensor], d_cue: Tensor | None, _: Tensor | None
-) -> tuple[Tensor | None, ...]:
+def _gradients(ctx: Any, d_cue: Tensor | None, _: Tensor | None) -> tuple[Tensor | None, ...]:
     slope, sigma, *viewed = ctx.saved_tensors
     if viewed:  # Under vmap or a tracer, no gradient was foreseen.
         slope = _depth_cue(*viewed, sigma, True, ctx.backend)[1]
-    d_sigma = None if d_cue is None else backward(slope, d_cue, ctx.backend)
+    d_sigma = None if d_cue is None else _depth_cue_backward(slope, d_cue, ctx.backend)
     return None, None, None, None, d_sigma, None, None
 
 
-_depth_cue.differentiate(_save, _gradients, _depth_cue_backward)
+_depth_cue.differentiate(_save, _gradients)

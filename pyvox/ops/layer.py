@@ -1,6 +1,5 @@
 """`layer`: one layer of a narrow network, fused. Torch's own CPU layers are built for many more channels."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -132,9 +131,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.mark_non_differentiable(output[1])
 
 
-def _gradients(
-    ctx: Any, backward: Callable[..., Any], d_out: Tensor | None, _: Tensor | None
-) -> tuple[Tensor | None, ...]:
+def _gradients(ctx: Any, d_out: Tensor | None, _: Tensor | None) -> tuple[Tensor | None, ...]:
     if d_out is None:
         return (None,) * 7
     by_values, by_weight, by_bias = ctx.needs_input_grad[:3]
@@ -143,11 +140,11 @@ def _gradients(
         ctx.activation != "none" and sums.shape != d_out.shape
     ):  # Under vmap or a tracer, no gradient was foreseen.
         sums = _layer(values, weight, bias, gate, addend, "none", False)[0]
-    d_sums, d_values, d_weight, d_bias = backward(
+    d_sums, d_values, d_weight, d_bias = _layer_backward(
         values, weight, gate, sums, d_out, ctx.activation, by_values, by_weight or by_bias
     )
     gradients = d_values, d_weight, d_bias, None, d_out if ctx.activation == "none" else d_sums, None, None
     return tuple(library.only(ctx.needs_input_grad, gradients))
 
 
-_layer.differentiate(_save, _gradients, _layer_backward)
+_layer.differentiate(_save, _gradients)

@@ -12,8 +12,11 @@ from torch.autograd import forward_ad
 
 from pyvox import native
 
-_HUGE_PAGE = 2**21
+_LARGE = 2**21  # Bytes of an output that may have room for a huge page.
 _library = torch.library.Library("pyvox", "DEF")
+_is_tracing, _is_profiling = torch._C._is_tracing, torch.autograd._profiler_enabled
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_are_transforms_active = torch._C._are_functorch_transforms_active
 _TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _VALUES = frozenset({bool, int, float, str, list, tuple})
 
@@ -32,83 +35,74 @@ class Op:
         self._registered = getattr(torch.ops.pyvox, self._name).default
 
     def __call__(self, *args: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling() or (wants_gradient := _inspect(args)) is None:
+        # A tracer, a dispatch mode, a function transform and the profiler each want to see every op.
+        if (
+            torch.compiler.is_dynamo_compiling()
+            or _is_tracing()
+            or _dispatch_modes()
+            or _are_transforms_active()
+            or _is_profiling()
+            or not _are_plain(args)
+        ):
             return self._registered(*args)
         # Forward-mode differentiation goes to autograd too, which refuses it.
-        if (wants_gradient and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+        if forward_ad._current_level >= 0:
             return self._record(*args)
+        if torch.is_grad_enabled():
+            for value in args:
+                if type(value) in _TENSORS and value.requires_grad:
+                    return self._record(*args)
         return self._run(*args)
 
     def differentiate(
-        self,
-        save: Callable[..., None],
-        gradients: Callable[..., tuple[Tensor | None, ...]],
-        backward: "Op",
+        self, save: Callable[..., None], backward: Callable[..., tuple[Tensor | None, ...]]
     ) -> None:
-        """Give the op its gradient, by `gradients(ctx, a way to call backward, *upstream)`.
+        """Give the op its gradient. `backward` gets None for outputs that the loss did not use.
 
-        Upstream is None for outputs that the loss did not use. `save(ctx, inputs, output)` must keep every
-        input that takes a gradient, or else an output.
+        `save` must keep every input that takes a gradient, or else an output.
         """
 
         def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
             ctx.set_materialize_grads(False)
             save(ctx, inputs, output)
 
-        def first_order(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-            if not torch.is_grad_enabled():
-                return gradients(ctx, backward, *upstream)
-            with torch.no_grad():
-                results = gradients(ctx, backward, *upstream)
-            sources = (*upstream, *ctx.saved_tensors)
-            return tuple(None if g is None else _FirstOrderOnly.apply(g, *sources) for g in results)
-
-        def direct_forward(ctx: Any, *inputs: Any) -> Any:
+        def forward(ctx: Any, *inputs: Any) -> Any:
             output = self._run(*inputs)
-            ctx.set_materialize_grads(False)
-            save(ctx, inputs, output)
+            setup_context(ctx, inputs, output)
             return output
 
-        def direct_backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-            """What forward saved has been looked at already."""
-            if torch.compiler.is_dynamo_compiling() or torch.is_grad_enabled() or _inspect(upstream) is None:
-                return first_order(ctx, *upstream)
-            return gradients(ctx, backward._run, *upstream)
+        def first_order(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
+            if not torch.is_grad_enabled():
+                return backward(ctx, *upstream)
+            with torch.no_grad():
+                gradients = backward(ctx, *upstream)
+            sources = (*upstream, *ctx.saved_tensors)
+            return tuple(None if g is None else _FirstOrderOnly.apply(g, *sources) for g in gradients)
 
         torch.library.register_autograd(
             self._registered, first_order, setup_context=setup_context, lib=_library
         )
-        methods = {"forward": staticmethod(direct_forward), "backward": staticmethod(direct_backward)}
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(first_order)}
         function: Any = type(self._name.title(), (torch.autograd.Function,), methods)
-        function._backward_cls.apply = direct_backward  # Its own would only look this up on every call.
+        function._backward_cls.apply = first_order  # Its own would only look this up on every call.
         # Function.apply only adds support for function transforms, which take the registered op.
         self._record = super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
 
-def _inspect(values: tuple[Any, ...]) -> bool | None:
-    """Whether any of them requires a gradient, or None if the call must go through the dispatcher.
-
-    It must if a dispatch mode, a function transform, a tracer or the profiler wants to see each op, and for tensors
-    that a kernel cannot read as they are: subclasses, and lazily negated, lazily zero or vectorised ones.
-    """
-    if (
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or torch.autograd._profiler_enabled()
-    ):
-        return None
-    wants_gradient = False
+def _are_plain(values: tuple[Any, ...]) -> bool:
+    """Whether a kernel can read them as they are. Lazily zero, lazily negated and vectorised tensors cannot be."""
     try:
         for value in values:
-            if value is None or type(value) in _VALUES:
+            if value is None:
                 continue
-            if type(value) not in _TENSORS or value.is_neg() or not value.data_ptr():
-                return None
-            wants_gradient = wants_gradient or value.requires_grad
+            if type(value) in _TENSORS:
+                if value.is_neg() or not value.data_ptr():
+                    return False
+            elif type(value) not in _VALUES:
+                return False
     except RuntimeError:  # It has no memory.
-        return None
-    return wants_gradient
+        return False
+    return True
 
 
 class _FirstOrderOnly(torch.autograd.Function):
@@ -144,7 +138,7 @@ def empty(beside: Tensor, shape: tuple[int, ...]) -> Tensor:
         return beside.new_empty(size=shape, dtype=torch.float32)
     sizes, strides, size = _layout(shape)
     tensor = _empty_strided_cpu(sizes, strides, torch.float32)
-    if size > _HUGE_PAGE:
+    if size > _LARGE:
         native.prefer_huge_pages(tensor, size)
     return tensor
 

@@ -1,6 +1,5 @@
 """`lift`: multi-view feature statistics at 3D points."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -86,11 +85,13 @@ def _shapes(features: Tensor, points: Tensor) -> tuple[tuple[int, ...], ...]:
     return per_channel, per_channel, each, shape
 
 
+def _is_channel_last(features: Tensor) -> bool:
+    return features.movedim(-3, -1).is_contiguous()
+
+
 def _dense(features: Tensor) -> Tensor:
     """Kernels read contiguous and channel-last features in place."""
-    if features.is_contiguous() or features.movedim(-3, -1).is_contiguous():
-        return features
-    return features.contiguous()
+    return features if features.is_contiguous() or _is_channel_last(features) else features.contiguous()
 
 
 def _allocate(features: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, ...]:
@@ -117,9 +118,9 @@ def _forward(
 
 
 def _allocate_gradient(features: Tensor, points: Tensor, *_: Any) -> Tensor:
-    if features.is_contiguous() or not (pixels := features.movedim(-3, -1)).is_contiguous():
+    if features.is_contiguous() or not _is_channel_last(features):
         return empty(points, features.shape)
-    return empty(points, pixels.shape).movedim(-1, -3)
+    return empty(points, features.movedim(-3, -1).shape).movedim(-1, -3)
 
 
 def _backward(
@@ -160,7 +161,6 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 
 def _gradients(
     ctx: Any,
-    backward: Callable[..., Tensor],
     d_mean: Tensor | None,
     d_variance: Tensor | None,
     _: Tensor | None,
@@ -169,7 +169,7 @@ def _gradients(
     *inputs, mean, count, prior_mean, prior_count = ctx.saved_tensors
     gradients: list[Tensor | None] = [None] * 10
     if ctx.needs_input_grad[0]:
-        gradients[0] = backward(*inputs, mean, count, d_mean, d_variance, ctx.backend)
+        gradients[0] = _lift_backward(*inputs, mean, count, d_mean, d_variance, ctx.backend)
     if prior_count is not None and any(ctx.needs_input_grad[5:]):
         share = (prior_count / count.clamp(min=1))[..., None]
         if d_variance is not None:
@@ -181,4 +181,4 @@ def _gradients(
     return tuple(gradients)
 
 
-_lift.differentiate(_save, _gradients, _lift_backward)
+_lift.differentiate(_save, _gradients)

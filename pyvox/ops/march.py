@@ -1,7 +1,7 @@
 """The registered op behind `render`, and its gradient."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -166,15 +166,15 @@ def _save(ctx: Any, inputs: tuple[Any, ...], _: Any) -> None:
     ctx.options = inputs[7:]
 
 
-def _gradients(ctx: Any, backward: Callable[..., Any], *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
+def _gradients(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
     density, color, *rays, limits, _clipped = ctx.saved_tensors
     by_density, by_color, _, _, _, _, by_rays, *_ = ctx.needs_input_grad
     d_color, d_depth, d_opacity, d_band = upstream
     used = None if color is None else d_color, d_depth, d_opacity, None if limits is None else d_band
     wanted = [by_density, by_color, by_rays]
-    results = backward(density, color, *rays, limits, *used, *ctx.options, wanted)
+    results = _march_backward(density, color, *rays, limits, *used, *ctx.options, wanted)
     *d_grids, d_clipped = library.only(wanted, results)
     return *d_grids, None, None, None, None, d_clipped, *[None] * len(ctx.options)
 
 
-_march.differentiate(_save, _gradients, _march_backward)
+_march.differentiate(_save, _gradients)

@@ -1,7 +1,6 @@
 """`write`: the fast-weight update."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -131,15 +130,13 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.options = inputs[5:]
 
 
-def _gradients(
-    ctx: Any, backward: Callable[..., Any], d_delta: Tensor | None, _: Tensor | None
-) -> tuple[Tensor | None, ...]:
+def _gradients(ctx: Any, d_delta: Tensor | None, _: Tensor | None) -> tuple[Tensor | None, ...]:
     if d_delta is None:
         return (None,) * 8
     *inputs, moment = ctx.saved_tensors
     needed = ctx.needs_input_grad[:4]
-    results = backward(*inputs, *ctx.options, moment, d_delta, needed[:2])
+    results = _write_backward(*inputs, *ctx.options, moment, d_delta, needed[:2])
     return *library.only(needed, results), None, None, None, None
 
 
-_write.differentiate(_save, _gradients, _write_backward)
+_write.differentiate(_save, _gradients)

@@ -236,6 +236,16 @@ def test_lazy_tensors_are_read_as_their_values(name):
     assert not torch.autograd.grad(out.sgn().sum(), leaf)[0].any()  # sgn's gradient has no memory.
 
 
+@each_differentiable_op
+def test_what_a_hook_unpacks_is_read_as_its_values(name):
+    def negate_lazily(tensor):
+        return torch._neg_view(-tensor) if tensor.is_floating_point() else tensor
+
+    expected = values_and_gradients(*(given := case(name)))
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, negate_lazily):
+        torch.testing.assert_close(values_and_gradients(*given), expected)
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 def test_forward_mode_is_refused():
     op, inputs, _ = case("write")
