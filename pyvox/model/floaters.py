@@ -1,7 +1,7 @@
 """False measurements that float in the air, found by the frames that see through them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -14,17 +14,20 @@ from pyvox.model.keyframes import MOST_PER_VIEW, THUMBNAIL, Keyframe
 
 TOLERANCE = 0.03  # Of the median depth.
 
+PointsOf = Callable[[Keyframe], Tensor]
+
 
 def seen_through(cue: Tensor) -> Tensor:
     """[N] from a depth cue [N,3]: its free space, less the half that a point on the surface gets."""
     return (cue[:, 1] - 0.5 * cue[:, 0]).clamp(min=0)
 
 
-def trusted_points(keyframes: Sequence[Keyframe]) -> Tensor:
+def trusted_points(keyframes: Sequence[Keyframe], points_of: PointsOf = Keyframe.points) -> Tensor:
     """[N,3] the frames' points in order; NaN where two or more frames see through one, and fewer confirm it."""
-    points = [frame.points() for frame in keyframes]
+    joined = torch.cat([points_of(frame) for frame in keyframes])
     if len(keyframes) < 3:
-        return torch.cat(points)
+        return joined
+    points = joined.split([frame.depth.numel() for frame in keyframes])
     clearances = torch.stack([frame.clearance for frame in keyframes])
     cameras = Cameras.cat([frame.clearance_camera for frame in keyframes])
     sigma = TOLERANCE * sorted(frame.reach for frame in keyframes)[len(keyframes) // 2]
@@ -42,8 +45,8 @@ def trusted_points(keyframes: Sequence[Keyframe]) -> Tensor:
             asked = (
                 F.interpolate(cells[None], frame.depth.shape, mode="nearest-exact").flatten().nonzero()[:, 0]
             )
-            own[asked[floats(own[asked])]] = torch.nan
-    return torch.cat(points)
+            own.index_fill_(0, asked[floats(own.index_select(0, asked))], torch.nan)
+    return joined
 
 
 def without_floaters(keyframes: Sequence[Keyframe]) -> list[Keyframe]:

@@ -13,7 +13,7 @@ from torch import Tensor
 import pyvox
 from pyvox.cameras import Cameras
 from pyvox.model.completion.planes import find_planes
-from pyvox.model.floaters import seen_through, trusted_points
+from pyvox.model.floaters import PointsOf, seen_through, trusted_points
 from pyvox.model.keyframes import Keyframe, thumbnails_of
 from pyvox.ops.fill import fill_channels
 
@@ -53,9 +53,9 @@ def working_size(size: tuple[int, int]) -> tuple[int, int]:
 class Surroundings:
     """Some keyframes, prepared for any number of views."""
 
-    def __init__(self, keyframes: Sequence[Keyframe]) -> None:
+    def __init__(self, keyframes: Sequence[Keyframe], points_of: PointsOf = Keyframe.points) -> None:
         self.keyframes = list(keyframes)
-        self.points = trusted_points(keyframes)
+        self.points = trusted_points(keyframes, points_of)
         thumbnails, cameras = thumbnails_of(keyframes)
         self.scale = float(thumbnails[thumbnails > 0].median())
         self.origin = cameras.centers.mean(0)

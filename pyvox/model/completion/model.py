@@ -24,6 +24,7 @@ class Completion:
     def __init__(self, refiner: Refiner, keyframes: Keyframes | None = None) -> None:
         self.refiner, self.keyframes = copy.deepcopy(refiner).float().eval(), keyframes or Keyframes()
         self._latest: Surroundings | None = None
+        self._points: dict[Keyframe, Tensor] = {}  # Of its frames, most of which the next view will use too.
 
     def add(self, frames: Frames) -> None:
         self.keyframes.add(frames)
@@ -31,7 +32,9 @@ class Completion:
     def view(self, camera: Cameras) -> View:
         frames = self.keyframes.for_view(camera)
         if self._latest is None or self._latest.keyframes != frames:
-            self._latest = Surroundings(frames)
+            self._latest, earlier = None, self._points
+            self._points = {f: earlier[f] if f in earlier else f.points() for f in frames}
+            self._latest = Surroundings(frames, self._points.__getitem__)
         around = self._latest
         clues = around.clues(camera.resized(working_size(camera.size)))
         log_depth = self.refiner.to(camera.device)(Clues._make(part[None] for part in clues))[0][0]

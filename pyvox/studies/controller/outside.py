@@ -104,7 +104,7 @@ def _reprojection(frames: Frames) -> Method:
             torch.cat([view.depth for view in views]), torch.cat([view.color for view in views])
         )
 
-    return torch.cat(model.points), answer
+    return model.points, answer
 
 
 def _grid(steps: int, frames: Frames) -> Method:
