@@ -4,7 +4,6 @@ import copy
 import ctypes
 import itertools
 import json
-import math
 import re
 import statistics
 import sys
@@ -21,7 +20,7 @@ from benchmarks.page import RESULTS, cells
 from pyvox import native
 from pyvox.files import write_json
 
-TURNS, TURN_SECONDS = 9, 0.08
+TURNS, TURN_SECONDS = 7, 0.08
 ROWS = []
 
 
@@ -68,12 +67,13 @@ def _measure(fixtures, name, calls, device):
         peaks[label] = peak_bytes(run, device)
         seconds[label] = timeit.timeit(run, number=1)
     medians = {label: [] for label in runs}
-    for turn in range(TURNS if max(seconds.values()) < 0.5 else 3):
+    for turn in range(TURNS if max(seconds.values()) < 0.25 else 3):
         for label, run in runs.items():
             benchmark, rounds = next(fixtures), min(int(TURN_SECONDS / seconds[label]), 1000)
             benchmark.name, benchmark.fullname = f"{label} {turn}", f"{name}: {label} {turn}"
             benchmark.group = name
-            benchmark.pedantic(run, rounds=max(rounds, 1), warmup_rounds=math.ceil(rounds / 4))
+            warmups = rounds // 4 + (seconds[label] < 1)  # The turn before leaves caches and memory cold.
+            benchmark.pedantic(run, rounds=max(rounds, 1), warmup_rounds=warmups)
             medians[label].append(benchmark.stats.stats.median)
     return {
         label: {"seconds": statistics.median(medians[label]), "peak_bytes": peaks[label]} for label in runs

@@ -22,6 +22,12 @@ HEADLINE = [
     ("depth_cue 12 views × 32³", w.depth_cue, (12, (32,)), 5),
     ("reproject 2 views × 245,760 points", w.reproject, (2, 245760), 5),
 ]
+MEMORY_BOUND = (
+    "lift 8 views × 16 channels × 10,000 points at 480×640",
+    w.lift,
+    (8, 16, 10000, (480, 640)),
+    (3, 1),
+)
 AWKWARD = [
     ("render 128³ × 16,384 scattered rays × 128", w.render, (128, 16384, 128), 3),
     ("render 256³ × 1,000 scattered rays × 64", w.render, (256, 1000, 64), 3),
@@ -31,10 +37,14 @@ AWKWARD = [
     ("lift 1 view × 1 channel × 1,000 points", w.lift, (1, 1, 1000), 3),
     ("lift 7 views × 3 channels × 100,003 points", w.lift, (7, 3, 100003, (241, 319)), 3),
     ("lift 4 views × 64 channels × 1,000 points at 480×640", w.lift, (4, 64, 1000, (480, 640)), (3, 1)),
+    MEMORY_BOUND,
+    ("lift 8 views × 3 channels × 100,000 points at 480×640", w.lift, (8, 3, 100000, (480, 640)), 3),
+    ("write 1,000 tokens × 256 × 256", w.write, (1000, 256, 256), 1),
     ("write 1,000 tokens × 3 × 5", w.write, (1000, 3, 5), 1),
     ("write 20,001 tokens × 64 × 1", w.write, (20001, 64, 1), 1),
     ("depth_cue 3 views × 1,000 points", w.depth_cue, (3, 1000), 3),
     ("reproject 1 view × 1,000 points", w.reproject, (1, 1000), 3),
+    ("reproject 1 view × 1,000 points at 1080×1920", w.reproject, (1, 1000, (1080, 1920)), 3),
 ]
 LAUNCH, GPU_WRITE = {"eager": 2}, {"eager": 2, "compiled": 1.5}
 GPU_RENDER, GPU_LIFT = {"eager": 10, "compiled": 4}, {"eager": 5, "compiled": 3}
@@ -82,6 +92,8 @@ def run_case(compare, case, backward, device):
     beside = {"reassociated": work.runner(w.reassociated_write, backward)} if build is w.write else None
     if build is w.render and device == "cpu" and case in HEADLINE:
         beside = {"split": work.runner(w.split_render, backward, "reference")}
+    if case is MEMORY_BOUND and not backward:
+        beside = {"features.sum()": work.inputs["features"].sum}
     name += ", with backward" * backward
     compare(name, contenders, floor, beside=beside, device=device, least_bytes=work.least_bytes(backward))
 

@@ -34,7 +34,29 @@ class Matrix {
         result.for_each([&](int64_t i, int64_t j) { result[i][j] = element(i, j); });
         return result;
     }
+
+    // Some rows at a time, since a whole column of wide rows would share a few sets of the cache.
+    Matrix transposed() const {
+        Matrix result(columns, rows);
+        for (int64_t first = 0; first < rows; first += 8)
+            for (int64_t j = 0; j < columns; ++j)
+                for (int64_t i = first; i < std::min(first + 8, rows); ++i) result[j][i] = (*this)[i][j];
+        return result;
+    }
 };
+
+// In double precision, whose range holds any product.
+inline double dot(const float* a, const float* b, int64_t count) {
+    using Floats = Vector<float, kLanes / 2>;
+    using Doubles = Vector<double, kLanes / 2>;
+    Doubles sums{};
+    int64_t i = 0;
+    for (; i + kLanes / 2 <= count; i += kLanes / 2)
+        sums += __builtin_convertvector(load<Floats>(a + i), Doubles) *
+                __builtin_convertvector(load<Floats>(b + i), Doubles);
+    for (; i < count; ++i) sums[0] += double(a[i]) * b[i];
+    return sum(sums);
+}
 
 constexpr int kTileRows = 6, kTileVectors = 2;  // Twelve sums fill the registers of AVX2.
 

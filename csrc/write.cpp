@@ -130,7 +130,7 @@ struct Epilogue {
               tokens.outputs,
               [p = tokens.projection, d = tokens.outputs](int64_t i, int64_t k) { return p[k * d + i]; }, gated,
               threads)) {
-        projected.for_each([&](int64_t i, int64_t j) { squared_norm += double(projected[i][j]) * projected[i][j]; });
+        for (int64_t i = 0; i < projected.rows; ++i) squared_norm += dot(projected[i], projected[i], projected.columns);
         const double norm = std::abs(tokens.rate) * std::sqrt(squared_norm);
         clipped = norm > tokens.max_norm;
         scale = clipped ? tokens.rate * tokens.max_norm / norm : tokens.rate;
@@ -159,30 +159,23 @@ void backward_scene(const Tokens& tokens, const float* moment, const float* d_de
     const int64_t inputs = tokens.inputs, outputs = tokens.outputs;
     const Epilogue small(tokens, moment, threads);
     double radial = 0;  // Once clipped, the result ignores changes along itself.
-    if (small.clipped)
-        small.projected.for_each(
-            [&](int64_t i, int64_t j) { radial += double(d_delta[i * inputs + j]) * small.projected[i][j]; });
-    if (small.clipped) radial /= small.squared_norm;
+    for (int64_t i = 0; small.clipped && i < outputs; ++i)
+        radial += dot(d_delta + i * inputs, small.projected[i], inputs) / small.squared_norm;
     const Matrix d_projected = Matrix::of(outputs, inputs, [&](int64_t i, int64_t j) {
         return small.scale * (d_delta[i * inputs + j] - radial * small.projected[i][j]);
     });
-    const auto transposed = [](const Matrix& matrix) {
-        return Matrix::of(matrix.columns, matrix.rows, [&](int64_t i, int64_t j) { return matrix[j][i]; });
-    };
+
     const Matrix d_projection =
-        product(outputs, [&](int64_t i, int64_t k) { return small.gated[i][k]; }, transposed(d_projected), threads);
+        product(outputs, [&](int64_t i, int64_t k) { return small.gated[i][k]; }, d_projected.transposed(), threads);
     for (int64_t i = 0; i < outputs; ++i) std::copy_n(d_projection[i], outputs, d.projection + i * outputs);
 
     const Matrix d_moment = product(
         outputs, [p = tokens.projection, outputs](int64_t i, int64_t k) { return p[i * outputs + k]; }, d_projected,
         threads);
-    std::fill_n(d.gate, outputs, 0.0f);
-    d_moment.for_each([&](int64_t i, int64_t j) {
-        d.gate[i] += d_moment[i][j] * moment[i * inputs + j];
-        d_moment[i][j] *= tokens.gate[i];
-    });
+    for (int64_t i = 0; i < outputs; ++i) d.gate[i] = dot(d_moment[i], moment + i * inputs, inputs);
+    d_moment.for_each([&](int64_t i, int64_t j) { d_moment[i][j] *= tokens.gate[i]; });
 
-    const Matrix d_moment_transposed = transposed(d_moment);
+    const Matrix d_moment_transposed = d_moment.transposed();
     const int64_t grain = ceil_div(tokens.count + 1, tokens.parts(threads));
     parallel_ranges(tokens.count, grain, threads, [&](int64_t begin, int64_t end) {
         if (d.activations) transform_tokens(tokens, begin, end, tokens.targets, d_moment, d.activations);
