@@ -11,15 +11,11 @@ from pyvox.kernels.lift_views import gather, spread
 from pyvox.kernels.projection import camera_table
 from torch import Tensor
 
-from pyvox.ops.calls import Views
+from pyvox.ops.calls import Views, is_channel_last
 
 PACKING_POINTS_PER_PIXEL = 1 / 8  # With fewer, a pass over the whole images costs more than it saves.
 LAUNCH_VALUES = 1 << 18  # With fewer sampled values, so does one more launch.
 CHANNELS_PER_THREAD = 8
-
-
-def _is_channel_last(images: Tensor) -> bool:
-    return images.movedim(-3, -1).is_contiguous()
 
 
 def _channel_last(images: Tensor) -> Tensor:
@@ -32,7 +28,7 @@ def _repay_packing(features: Tensor, views: Views) -> bool:
 
 
 def _tiling(features: Tensor) -> dict[str, Any]:
-    channels, last = features.shape[-3], _is_channel_last(features)
+    channels, last = features.shape[-3], is_channel_last(features)
     padded, vector = power_of_two(channels), math.gcd(channels, 4) if last else 1
     per_point = min(blocks(padded, CHANNELS_PER_THREAD), 1024)
     threads = max(per_point, 128)
@@ -67,7 +63,7 @@ def backward(
 ) -> None:
     """`mean` and `count` are forward's, prior included. `d_features` has the strides of `features`."""
     repeatable = torch.are_deterministic_algorithms_enabled()
-    repacks = not _is_channel_last(features) and (repeatable or _repay_packing(features, views))
+    repacks = not is_channel_last(features) and (repeatable or _repay_packing(features, views))
     if repacks:
         features = _channel_last(features)
     tiling = _tiling(features)

@@ -130,7 +130,7 @@ class Cameras:
 
     def rays(self) -> tuple[Tensor, Tensor]:
         """Origins and unit directions, each [V,H,W,3]."""
-        directions = torch.mul(*self._lines()).movedim(-3, -1).contiguous()
+        directions = self._directions().movedim(-3, -1).contiguous()
         return self.centers[..., None, None, :].expand_as(directions), directions
 
     def project(self, points: Tensor) -> Projection:
@@ -150,7 +150,7 @@ class Cameras:
     def unproject(self, depth: Tensor) -> Tensor:
         """World points [V,H,W,3] of ray depth [V,H,W]. Pixels without depth land on the camera centre."""
         points = torch.addcmul(
-            self.centers[..., None, None], torch.mul(*self._lines()), self._checked(depth).unsqueeze(-3)
+            self.centers[..., None, None], self._directions(), self._checked(depth).unsqueeze(-3)
         )
         return points.movedim(-3, -1).contiguous()
 
@@ -174,15 +174,12 @@ class Cameras:
         y, x = (torch.arange(count, dtype=self.dtype, device=self.device) for count in self.size)
         return torch.addcmul(offset, per_x, x) + per_y * y[:, None]
 
-    def _lines(self) -> tuple[Tensor, Tensor]:
-        """[V,3,H,W] a vector along each pixel's ray, and [V,1,H,W] the factor that makes it a forward unit one.
-
-        Torch is slow along a last axis of three.
-        """
+    def _directions(self) -> Tensor:
+        """[V,3,H,W] forward unit vectors in the world. Torch is slow along a last axis of three."""
         to_camera = torch.linalg.inv_ex(self.intrinsics).inverse
         vectors = self._per_pixel(_apply(self.cam_to_world[..., :3, :3], to_camera))
         ahead = self._per_pixel(to_camera.detach()[..., 2:, :])
-        return vectors, _inverse_length(vectors).unsqueeze(-3).copysign(ahead)
+        return vectors * _inverse_length(vectors).unsqueeze(-3).copysign(ahead)
 
     def _checked(self, depth: Tensor) -> Tensor:
         expected = (*self.shape, *self.size)

@@ -71,8 +71,13 @@ class Keyframe:
         return _points(self.depth, self.camera).view(-1, 3)
 
 
+def points_or_nan(depth: Tensor, cameras: Cameras) -> Tensor:
+    """[V,H,W,3] world points; NaN where nothing was measured, which the ops ignore."""
+    return cameras.unproject(torch.where(depth > 0, depth, torch.nan))
+
+
 def _points(depth: Tensor, camera: Cameras) -> Tensor:
-    return camera.unproject(torch.where(depth > 0, depth, torch.nan)[None])[0]
+    return points_or_nan(depth[None], camera)[0]
 
 
 def make_keyframes(frames: Frames) -> list[Keyframe]:

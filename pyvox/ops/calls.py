@@ -10,6 +10,10 @@ from typing import NamedTuple
 from torch import Tensor
 
 
+def is_channel_last(images: Tensor) -> bool:
+    return images.movedim(-3, -1).is_contiguous()
+
+
 class March(NamedTuple):
     """`render`'s inputs, as in pyvox.reference.render."""
 

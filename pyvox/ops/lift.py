@@ -6,7 +6,7 @@ from torch import Tensor
 
 from pyvox.cameras import Cameras
 from pyvox.ops import backends, checks, library
-from pyvox.ops.calls import Views
+from pyvox.ops.calls import Views, is_channel_last
 from pyvox.ops.library import empty
 from pyvox.ops.work import record_work
 from pyvox.reference import lift as reference
@@ -57,7 +57,7 @@ def lift(
         return Lifted._make(
             _lift(features, points, cameras.intrinsics, cameras.cam_to_world, mask, *earlier, chosen)
         )
-    record_work("lift", points.numel() // 3 * shape[-4] * shape[-3])
+    _count(shape, points)
     if batch:
         new = reference.lift(features, cameras, points, mask)
     else:
@@ -85,13 +85,13 @@ def _shapes(features: Tensor, points: Tensor) -> tuple[tuple[int, ...], ...]:
     return per_channel, per_channel, each, shape
 
 
-def _is_channel_last(features: Tensor) -> bool:
-    return features.movedim(-3, -1).is_contiguous()
+def _count(shape: tuple[int, ...], points: Tensor) -> None:
+    record_work("lift", points.numel() // 3 * shape[-4] * shape[-3])
 
 
 def _dense(features: Tensor) -> Tensor:
     """Kernels read contiguous and channel-last features in place."""
-    return features if features.is_contiguous() or _is_channel_last(features) else features.contiguous()
+    return features if features.is_contiguous() or is_channel_last(features) else features.contiguous()
 
 
 def _allocate(features: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, ...]:
@@ -110,7 +110,7 @@ def _forward(
     *prior, chosen = rest
     shape = features.shape
     views, out = Views.of(points, intrinsics, cam_to_world, shape[-2], shape[-1]), _allocate(features, points)
-    record_work("lift", views.scenes * views.views * views.count * shape[-3])
+    _count(shape, points)
     earlier = None if prior[0] is None else library.dense(*prior)
     mask = None if mask is None else mask.contiguous()
     backends.launchers(chosen, "lift").forward(_dense(features), views, mask, earlier, out)
@@ -118,7 +118,7 @@ def _forward(
 
 
 def _allocate_gradient(features: Tensor, points: Tensor, *_: Any) -> Tensor:
-    if features.is_contiguous() or not _is_channel_last(features):
+    if features.is_contiguous() or not is_channel_last(features):
         return empty(points, features.shape)
     return empty(points, features.movedim(-3, -1).shape).movedim(-1, -3)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from pyvox.cameras import Cameras
 from pyvox.data.frames import Frames
 from pyvox.evaluate.metrics import true_depth
+from pyvox.model.keyframes import points_or_nan
 from pyvox.ops.reproject import reproject
 
 FARTHEST_HIT = 32  # pixels
@@ -29,9 +30,7 @@ class Layer:
 
     def __init__(self, source: Frames, cameras: Cameras, base: "Layer | None" = None) -> None:
         self._source, self._cameras, self._base = source, cameras, base
-        depth = true_depth(source)
-        # The op ignores NaN, and this is cheaper than leaving points out.
-        self._points = source.cameras.unproject(torch.where(depth > 0, depth, torch.nan)).view(-1, 3)
+        self._points = points_or_nan(true_depth(source), source.cameras).view(-1, 3)
 
     @cached_property
     def depth(self) -> Tensor:
